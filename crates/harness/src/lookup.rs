@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::ops::Range;
 
 use routebench_engine::{Message, Outcome, Table};
+use routebench_matcher::CacheUse;
 use routebench_results::{Histogram, new_histogram};
 
 use crate::scenario::DEFAULT_BATCH;
@@ -110,6 +111,11 @@ pub trait Lookup: Send {
     /// How the matcher chose to handle its bindings.
     fn strategy(&self) -> Option<String> {
         None
+    }
+
+    /// How many of its lookups so far came from a cache of recent keys.
+    fn cache_use(&self) -> CacheUse {
+        CacheUse::default()
     }
 }
 

@@ -37,7 +37,7 @@ fn every_matcher(bindings: &[Binding<'_>]) -> Vec<(String, Box<dyn Matcher>)> {
         all.push((format!("shapes, {level:?}"), shapes));
         all.push((
             format!("auto, {level:?}"),
-            auto::build(Syntax::Amqp, bindings, level).unwrap(),
+            auto::build(Syntax::Amqp, bindings, level, false).unwrap(),
         ));
     }
     all

@@ -11,6 +11,7 @@
 //! | any other | shapes or anchors, whichever is expected to cost less |
 //!
 //! Shift-and and anchors also get a table in front, where most patterns spell out keys alone.
+//! All but the whole-key table stand behind each thread's cache of recent keys.
 
 use crate::anchors::{Anchors, Plan};
 use crate::automaton::{self, Automaton};
@@ -20,15 +21,20 @@ use crate::shift_and::ShiftAnd;
 use crate::simd::Level;
 use crate::union::Union;
 use crate::{
-    Binding, BuildError, Matcher, MatcherKind, Scratch, Syntax, literal, reserved, shortcut,
+    Binding, BuildError, Matcher, MatcherKind, Scratch, Syntax, cache, literal, reserved, shortcut,
 };
 
 pub(crate) const KIND: MatcherKind = MatcherKind::for_syntaxes(
     "auto",
-    "picks or combines the other matchers' structures to suit the bindings",
+    "picks the structure that suits the bindings, and caches keys that repeat",
     &Syntax::ALL,
-    |syntax, all| reserved::guard(syntax, all, |some| build(syntax, some, Level::best())),
-);
+    |syntax, all| reserved::guard(syntax, all, |some| build(syntax, some, Level::best(), true)),
+)
+.with_uncached(|syntax, all| {
+    reserved::guard(syntax, all, |some| {
+        build(syntax, some, Level::best(), false)
+    })
+});
 
 /// Past this many patterns, an automaton with wildcards no longer stays in cache.
 const FEW_PATTERNS: usize = 4000;
@@ -54,11 +60,18 @@ const COSTLY_ANCHORS: f32 = 7000.0;
 
 type Built = Result<Box<dyn Matcher>, BuildError>;
 
-pub(crate) fn build(syntax: Syntax, bindings: &[Binding<'_>], level: Level) -> Built {
+pub(crate) fn build(syntax: Syntax, bindings: &[Binding<'_>], level: Level, cached: bool) -> Built {
     if !bindings.iter().any(|one| syntax.has_wildcard(one.pattern)) {
         return literal::build(bindings, level);
     }
-    let patterns = &Patterns::new(syntax, bindings)?;
+    let matcher = for_wildcards(&Patterns::new(syntax, bindings)?, level)?;
+    Ok(match cached {
+        true => cache::in_front_of(matcher),
+        false => matcher,
+    })
+}
+
+fn for_wildcards(patterns: &Patterns<'_>, level: Level) -> Built {
     if patterns.symbols.iter().all(shapes::has_shape) {
         return for_shaped(patterns, level);
     }

@@ -16,6 +16,7 @@
 #[cfg(test)]
 mod agreement;
 mod answers;
+mod cache;
 mod literal;
 mod patterns;
 mod registry;
@@ -32,6 +33,7 @@ mod word_hasher;
 mod words;
 
 pub use answers::Answers;
+pub use cache::CacheUse;
 pub use literal::LITERAL;
 pub use registry::{BuildError, MatcherKind, Registry, RewriteKeys, UnknownMatcher};
 pub use scratch::{DestinationSet, Scratch};

@@ -28,6 +28,8 @@ pub struct MatcherKind {
     /// Whether it only shows a lower bound on cost. Its answers are neither checked nor ranked.
     pub floor: bool,
     builder: Builder,
+    /// Builds it with no cache of recent keys, if it usually has one.
+    uncached: Option<BuildFor>,
 }
 
 impl MatcherKind {
@@ -54,7 +56,23 @@ impl MatcherKind {
             lazy: false,
             floor: false,
             builder,
+            uncached: None,
         }
+    }
+
+    pub(crate) const fn with_uncached(mut self, build: BuildFor) -> Self {
+        self.uncached = Some(build);
+        self
+    }
+
+    /// The same matcher with no cache of recent keys, for a benchmark whose keys repeat more than
+    /// real ones would. It changes only `auto`.
+    #[must_use]
+    pub const fn without_cache(mut self) -> Self {
+        if let (Builder::Several(_, build), Some(uncached)) = (&mut self.builder, self.uncached) {
+            *build = uncached;
+        }
+        self
     }
 
     /// Sets [`rewrite_keys`](field@Self::rewrite_keys).

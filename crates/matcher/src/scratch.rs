@@ -2,8 +2,8 @@
 
 use std::any::Any;
 
-use crate::Destination;
 use crate::simd::{LANES, Simd, lanes, lanes_mut};
+use crate::{CacheUse, Destination};
 
 /// Working space for one thread. It serves any matcher, and stops allocating once warm.
 #[derive(Default)]
@@ -19,10 +19,18 @@ pub struct Scratch {
     pub(crate) union: crate::union::Work,
     pub(crate) shortcut: crate::shortcut::Work,
     pub(crate) reserved: crate::reserved::Work,
+    pub(crate) cache: crate::cache::Store,
+    /// The answers that the cache lacked.
+    pub(crate) cached_late: crate::Answers,
     local: Option<Box<dyn Any + Send>>,
 }
 
 impl Scratch {
+    /// How many lookups with this scratch space came from its cache of recent keys.
+    pub fn cache_use(&self) -> CacheUse {
+        self.cache.usage()
+    }
+
     /// An empty set in which to gather an answer.
     #[inline]
     pub fn set(&mut self) -> &mut DestinationSet {

@@ -196,6 +196,34 @@ fn spell<'a>(
     Some(())
 }
 
+/// Appends the answers of a block of keys, of which `long_way` gets those that are not known.
+///
+/// `late` is working space. `push_known` appends the answer of a key that `is_known`.
+#[inline(always)]
+pub(crate) fn answer_in_order(
+    (long_way, keys): (&dyn Matcher, &[&[u8]]),
+    (scratch, late, answers): (&mut Scratch, &mut Answers, &mut Answers),
+    is_known: impl Fn(usize) -> bool,
+    push_known: impl Fn(usize, &mut Scratch, &mut Answers),
+) {
+    let (mut others, mut count) = ([&[][..]; BLOCK], 0);
+    for (nth, &key) in keys.iter().enumerate() {
+        others[count] = key;
+        count += usize::from(!is_known(nth));
+    }
+    late.clear();
+    long_way.match_batch(&others[..count], scratch, late);
+    let mut next_late = 0;
+    for nth in 0..keys.len() {
+        if is_known(nth) {
+            push_known(nth, scratch, answers);
+        } else {
+            answers.push(late.get(next_late));
+            next_late += 1;
+        }
+    }
+}
+
 impl Kernel for Shortcut {
     #[inline(always)]
     fn one<'a>(&'a self, _: impl Simd, key: &[u8], scratch: &'a mut Scratch) -> &'a [Destination] {
@@ -216,24 +244,13 @@ impl Kernel for Shortcut {
         prefetch_keys(later);
         let mut hits: Hits = [NO_HIT; _];
         self.spelled.find_all(keys, &mut hits[..keys.len()]);
-        let (mut others, mut count) = ([&[][..]; BLOCK], 0);
-        for (&key, &hit) in keys.iter().zip(&hits) {
-            others[count] = key;
-            count += usize::from(hit == NO_HIT);
-        }
         let mut late = std::mem::take(&mut scratch.shortcut.0);
-        late.clear();
-        self.long_way
-            .match_batch(&others[..count], scratch, &mut late);
-        let mut next_late = 0;
-        for nth in 0..keys.len() {
-            if hits[nth] == NO_HIT {
-                answers.push(late.get(next_late));
-                next_late += 1;
-            } else {
-                self.spelled.answer(&hits, nth, answers);
-            }
-        }
+        answer_in_order(
+            (&*self.long_way, keys),
+            (scratch, &mut late, answers),
+            |nth| hits[nth] != NO_HIT,
+            |nth, _, answers| self.spelled.answer(&hits, nth, answers),
+        );
         scratch.shortcut.0 = late;
     }
 

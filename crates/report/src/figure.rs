@@ -1,13 +1,16 @@
 //! Figures that are derived from a cell, for both its sentences and its charts.
 
-use routebench_results::{Cell, Metric};
+use routebench_results::{Cell, Latency, Metric, units};
+
+use crate::document::Entry;
 
 /// The broker's CPU time for each message that it was sent, in nanoseconds.
 pub(crate) fn broker_cpu_per_message(cell: &Cell) -> Option<f64> {
     let published = cell.counts?.published;
     let ns = cell.load.broker_cpu_seconds? * 1e9 / published as f64;
-    // A search's counts are those of one of its runs.
-    (cell.is_ok() && cell.load.capacity.is_none() && ns.is_finite()).then_some(ns)
+    // A search's counts are those of one of its runs, and a shard's are those of its own messages.
+    let counts_all = cell.load.capacity.is_none() && cell.load.traffic.is_empty();
+    (cell.is_ok() && counts_all && ns.is_finite()).then_some(ns)
 }
 
 /// How many cores the broker kept busy, on average.
@@ -33,6 +36,25 @@ pub(crate) fn speed_metric(cell: &Cell) -> Metric {
         true => Metric::P99,
         false => Metric::Rate,
     }
+}
+
+/// The `metric` of `cell`, marked if it is only a lower bound.
+pub(crate) fn shown(metric: Metric, cell: &Cell) -> Option<String> {
+    let bound = if metric.is_lower_bound(cell) {
+        "≥ "
+    } else {
+        ""
+    };
+    Some(bound.to_owned() + &metric.show(metric.value(cell)?))
+}
+
+/// The p99 of `latency`, or its maximum if it has too few samples.
+pub(crate) fn tail(latency: &Option<Latency>) -> Entry {
+    let Some(latency) = latency else {
+        return Entry::default();
+    };
+    let (ns, name) = latency.p99.map_or((latency.max, "max"), |p99| (p99, "p99"));
+    Entry::new(units::nanoseconds(ns as f64)).detailed(name)
 }
 
 /// A share such as `18%`, which is never rounded to nothing.

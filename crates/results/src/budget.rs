@@ -114,12 +114,18 @@ impl Budget {
     ) -> Result<(), String> {
         let figure = |metric: Metric, cell: &Cell| match metric.value(cell) {
             _ if !cell.is_ok() => Err(format!("{}: {}", cell.id, cell.status)),
+            _ if metric.is_latency() && cell.has_partial_latencies() => {
+                Err(format!("{}: it did not carry all of its load", cell.id))
+            }
             Some(value) => Ok(value),
             None => Err(format!("{}: {} was not measured", cell.id, metric.name())),
         };
         let (kept, found) = match &self.rule {
             Rule::Absolute(metric, bound) => {
                 let value = figure(*metric, cell)?;
+                if bound.upper {
+                    refuse_lower_bound(*metric, cell)?;
+                }
                 let found = format!("{} is {}", metric.name(), metric.show(value));
                 (bound.admits(value), found)
             }
@@ -135,6 +141,8 @@ impl Budget {
                     .get(&rival.blanked(&cell.id))
                     .ok_or_else(|| format!("{}: {rival} did not run beside it", cell.id))?;
                 let (ours, theirs) = (figure(metric, cell)?, figure(metric, other)?);
+                let demands_more = is_ceiling || !bound.upper;
+                refuse_lower_bound(metric, if demands_more { other } else { cell })?;
                 let ratio = match is_ceiling {
                     true => metric.advantage(theirs, ours),
                     false => metric.advantage(ours, theirs),
@@ -144,6 +152,18 @@ impl Budget {
             }
         };
         kept.then_some(()).ok_or(format!("{}: {found}", cell.id))
+    }
+}
+
+/// For a figure that would help a budget to pass by being too low.
+fn refuse_lower_bound(metric: Metric, cell: &Cell) -> Result<(), String> {
+    match metric.is_lower_bound(cell) {
+        true => Err(format!(
+            "{}: its {} is only a lower bound",
+            cell.id,
+            metric.name()
+        )),
+        false => Ok(()),
     }
 }
 

@@ -101,6 +101,9 @@ pub struct Cell {
     /// How the matcher chose to handle these bindings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strategy: Option<String>,
+    /// The share of lookups that the matcher's cache of recent keys answered, if it is in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_hit_rate: Option<f64>,
     /// Whether this is only a lower bound on cost, which is neither checked nor ranked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub floor: bool,
@@ -159,6 +162,7 @@ impl Cell {
             workload_digest: None,
             description: Description::default(),
             strategy: None,
+            cache_hit_rate: None,
             floor: false,
             ns_per_message: None,
             ns_per_message_single: None,

@@ -91,7 +91,7 @@ impl Metric {
     }
 
     /// What the gate and the history follow in a cell like this one, the main figure first.
-    pub(crate) fn tracked(cell: &Cell) -> Vec<Self> {
+    pub fn tracked(cell: &Cell) -> Vec<Self> {
         let main: &[Self] = match &cell.load.capacity {
             Some(_) => &[Self::Capacity],
             None if cell.is_paced() => &[Self::P99],
@@ -127,6 +127,14 @@ impl Metric {
             .as_ref()
             .filter(|_| self == Self::Capacity);
         search.is_some_and(|search| search.at_least.is_some() || search.failed.is_none())
+    }
+
+    /// Whether it is read from the latencies of messages.
+    pub(crate) fn is_latency(self) -> bool {
+        matches!(
+            self,
+            Self::P50 | Self::P90 | Self::P99 | Self::P999 | Self::Max
+        )
     }
 
     /// Its value in `latency`, if it is a percentile that has samples enough or the maximum.

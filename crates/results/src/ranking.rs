@@ -119,6 +119,11 @@ impl Cell {
             || self.load.unsent > Some(0)
             || is_whole && copies.is_some_and(|it| it.delivered < it.expected)
     }
+
+    /// Whether it was given a rate and fell short of it, so that its latencies leave out the worst.
+    pub fn has_partial_latencies(&self) -> bool {
+        self.is_paced() && self.load.capacity.is_none() && self.fell_short()
+    }
 }
 
 impl Metric {
@@ -221,8 +226,9 @@ impl<'a> Contest<'a> {
     pub fn is_same_structure(&self, cell: &Cell, other: &Cell) -> bool {
         // What other people's matchers say of themselves need not tell them apart.
         let is_described = |it: &Cell| it.strategy.is_some() && !it.description.third_party;
+        let is_comparable = |it: &Cell| is_described(it) && it.cache_hit_rate.is_none();
         let are_alike =
-            is_described(cell) && is_described(other) && cell.strategy == other.strategy;
+            is_comparable(cell) && is_comparable(other) && cell.strategy == other.strategy;
         std::ptr::eq(cell, other) || self.dimension == Dimension::Subject && are_alike
     }
 
@@ -247,11 +253,6 @@ impl<'a> Contest<'a> {
     /// The best cell that [`beats`](Self::beats) `cell`.
     pub fn beater(&self, cell: &Cell) -> Option<&'a Cell> {
         self.ranked.iter().copied().find(|it| self.beats(it, cell))
-    }
-
-    /// The best cell that is clearly behind one of the winners.
-    pub fn runner_up(&self) -> Option<&'a Cell> {
-        self.ranked.iter().copied().find(|it| !self.is_winner(it))
     }
 
     /// How many times better than `other` the figure of `cell` is.

@@ -94,6 +94,7 @@ impl Loaded {
             notes,
             warnings,
             has_own_queues: true,
+            has_derived_messages: matches!(self.traffic, Traffic::Derived { .. }),
             ..Workload::new(name, topology, pool)
         })
     }

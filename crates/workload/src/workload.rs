@@ -30,6 +30,9 @@ pub struct Workload {
     pub warnings: Vec<String>,
     /// Whether its queues are declared by a user's file, so that their durability means something.
     pub has_own_queues: bool,
+    /// Whether its messages were made up to fit a user's bindings, so that nobody knows how often
+    /// the real ones repeat.
+    pub has_derived_messages: bool,
 }
 
 /// What a bare topic matcher is given: the patterns of one exchange and the keys sent to it.
@@ -63,6 +66,7 @@ impl Workload {
             notes: Vec::new(),
             warnings: Vec::new(),
             has_own_queues: false,
+            has_derived_messages: false,
         }
     }
 
@@ -82,6 +86,7 @@ impl Workload {
             notes: self.notes.clone(),
             warnings: self.warnings.clone(),
             has_own_queues: self.has_own_queues,
+            has_derived_messages: self.has_derived_messages,
         }
     }
 

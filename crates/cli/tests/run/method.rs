@@ -20,6 +20,7 @@ crate::tests![
     a_slow_matcher_gets_fewer_rounds,
     heap_counts_what_any_thread_leaves_behind,
     keys_that_never_repeat_do_not_when_the_pool_wraps,
+    a_cache_is_used_only_where_keys_really_repeat,
     rounds_alternate_between_matchers,
     rewritten_keys_and_floors_are_honoured,
     a_missed_budget_fails_the_run,
@@ -69,6 +70,34 @@ fn cells_say_what_they_measured_and_details_are_one_flag_away() {
         assert!(cells[0].strategy.is_some() && cells[0].strategy == cells[1].strategy);
         assert_eq!(ran.stdout.contains("All figures"), has_details);
     }
+}
+
+fn a_cache_is_used_only_where_keys_really_repeat() {
+    let hit_rates = |site: Site, flags: &str| {
+        let ran = site.run(&format!("{flags} --matchers auto --stage match,route"));
+        Vec::from_iter(ran.exited(0).cells.iter().map(|it| it.cache_hit_rate))
+    };
+    let with_keys = |keys: String, flags: &str| {
+        let site = Site::new();
+        site.write("filters.tsv", "a.*\tq1\n#.b\tq2\n");
+        site.write("keys.txt", keys);
+        hit_rates(
+            site,
+            &format!("--subscriptions filters.tsv --syntax amqp {flags}"),
+        )
+    };
+    let keys = String::from_iter((0..20).map(|nth| format!("a.{nth}\n")));
+    assert_eq!(
+        with_keys(keys.repeat(50), "--keys keys.txt --pool 1k"),
+        [Some(1.0); 2]
+    );
+    // These repeat only because the pool wraps round, or because they were made up.
+    assert_eq!(with_keys(keys, "--keys keys.txt --pool 1k"), [None; 2]);
+    assert_eq!(with_keys(String::new(), "--pool 70k"), [None; 2]);
+    assert_eq!(
+        hit_rates(Site::new(), &format!("{IOT} --pool 70k")),
+        [None; 2]
+    );
 }
 
 fn a_wrong_matcher_gets_no_timing_and_fails_the_run() {

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Cache};
-use routebench_matcher::{Answers, Matcher};
+use routebench_matcher::{Answers, CacheUse, Matcher};
 
 use super::walk::{Walk, same_name};
 use super::{Explanation, Lookup, LookupScratch, Node, Routes, Side, Snapshot};
@@ -79,6 +79,16 @@ impl Router {
         let route = self.work.route_one(snapshot, message);
         routes.set(0, route);
         route
+    }
+
+    /// How many of its topic lookups came from its cache of recent keys.
+    pub fn cache_use(&self) -> CacheUse {
+        let [direct, walked] =
+            [&self.work.lookup, &self.work.walk.lookup].map(|it| it.matcher.cache_use());
+        CacheUse {
+            lookups: direct.lookups + walked.lookups,
+            hits: direct.hits + walked.hits,
+        }
     }
 
     /// Routes `message`, and records each step. Unlike [`route`](Self::route), this allocates.

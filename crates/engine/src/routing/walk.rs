@@ -78,7 +78,7 @@ impl Observer for Vec<Visit> {
 
 #[derive(Default)]
 pub(super) struct Walk {
-    lookup: LookupScratch,
+    pub lookup: LookupScratch,
     visited: DestinationSet,
     queues: DestinationSet,
     /// Most publishes go where the one before went, which saves looking the name up.

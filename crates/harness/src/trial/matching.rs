@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use routebench_engine::Message;
-use routebench_matcher::{Answers, Matcher, MatcherKind, RewriteKeys, Scratch};
+use routebench_matcher::{Answers, CacheUse, Matcher, MatcherKind, RewriteKeys, Scratch};
 use routebench_workload::{MatchStage, Pool, Workload};
 
 use crate::lookup::{Answer, Probe, Stopwatch, Timing, checksum};
@@ -154,5 +154,9 @@ impl Lookup for MatchLookup {
 
     fn strategy(&self) -> Option<String> {
         self.matcher.strategy()
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        self.space.0.cache_use()
     }
 }

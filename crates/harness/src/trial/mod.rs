@@ -1,6 +1,7 @@
 //! Builds one subject on one [`Fixture`] and checks its answers, so that cells can time it.
 
 mod build;
+mod cache;
 mod external;
 mod fixture;
 mod matching;
@@ -82,6 +83,10 @@ impl Trial {
                     most: fixture.sample.as_ref().map_or(1, |_| scenario.rounds as _),
                     within: (scenario.duration / 10).min(Duration::from_secs(1)),
                 };
+                let kind = match fixture.allows_cache {
+                    true => kind,
+                    false => kind.without_cache(),
+                };
                 build::linked(&supervisor, workload, entrant.engine, kind, repeats)?
             }
         };
@@ -98,15 +103,21 @@ impl Trial {
             template.mean_fanout = Some(sample.mean_fanout);
             template.counts = Some(sample.counts);
         }
-        let topology = workload.topology.clone();
+        let (checked, built) = (workload.clone(), subject.clone());
         let check = move || {
             if let Some(sample) = sample {
-                sample.check(&mut *lookup, CHECK_TIME, &topology)?;
+                sample.check(&mut *lookup, CHECK_TIME, &checked.topology)?;
             }
-            Ok((lookup.strategy(), lookup))
+            // The check's own keys have left this lookup's cache in a state that traffic would not.
+            let mut hit_rate = None;
+            if lookup.cache_use().lookups > 0 {
+                lookup = built.lookup()?;
+                hit_rate = cache::hit_rate(&mut *lookup, checked.pool.len() as u64)?;
+            }
+            Ok((lookup.strategy(), hit_rate, lookup))
         };
         let step = Step::new("checking its answers", CHECK_TIME);
-        (template.strategy, lookup) = supervisor.run(step, check)?;
+        (template.strategy, template.cache_hit_rate, lookup) = supervisor.run(step, check)?;
         template.strategy = template.strategy.or_else(|| subject.strategy());
 
         Ok(Self {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use routebench_engine::{Message, Route, Router, Routes};
+use routebench_matcher::CacheUse;
 use routebench_workload::Workload;
 
 use crate::lookup::{Answer, Probe, Stopwatch, Timing, checksum};
@@ -16,6 +17,9 @@ pub trait Routing: Send + 'static {
 
     /// Replaces `routes` with those of `messages`.
     fn route_batch(&mut self, messages: &[Message<'_>], routes: &mut Routes);
+
+    /// How many of its lookups so far came from a cache of recent keys.
+    fn cache_use(&self) -> CacheUse;
 }
 
 impl Routing for Router {
@@ -27,6 +31,10 @@ impl Routing for Router {
     #[inline]
     fn route_batch(&mut self, messages: &[Message<'_>], routes: &mut Routes) {
         Self::route_batch(self, messages, routes);
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        Self::cache_use(self)
     }
 }
 
@@ -76,5 +84,9 @@ impl<R: Routing> Lookup for RouteLookup<R> {
         );
         self.spare = recycle(messages);
         Ok(timing)
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        self.router.0.cache_use()
     }
 }

@@ -68,7 +68,7 @@ const SECTIONS: &[Section] = &[
     Section {
         name: "cost",
         heading: "Cost",
-        caption: "The time per message. Whiskers are 95% intervals.",
+        caption: "The time per message. Whiskers are 95% intervals, or the range of under six rounds.",
         charts: scaling::cost,
     },
     Section {

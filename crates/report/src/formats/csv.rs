@@ -116,6 +116,7 @@ const COLUMNS: &[Column] = &[
         )
     }),
     ("notes", |c| text(&c.notes.join("; "))),
+    ("cache_hit_rate", |c| number(c.cache_hit_rate?)),
 ];
 
 fn render(results: &Results, _: &Options) -> Result<String, RenderError> {

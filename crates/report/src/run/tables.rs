@@ -2,14 +2,14 @@
 
 use routebench_results::load::Fit;
 use routebench_results::{
-    Cell, Contest, Copies, Counts, Dimension, Latency, Metric, Stage, Status, contests_in, units,
+    Cell, Contest, Copies, Counts, Dimension, Metric, Stage, Status, contests_in, units,
 };
 
 use super::findings::carried::Outcome;
 use super::findings::ranking;
 use crate::document::Align::{Left, Right};
 use crate::document::{Align, Block, Entry, Table, Tone};
-use crate::figure::{broker_cpu_per_message, broker_share, has_offered_rate, percent};
+use crate::figure::{broker_cpu_per_message, broker_share, has_offered_rate, percent, shown, tail};
 use crate::source::Source;
 
 type Column = (&'static str, Align, Entry);
@@ -67,13 +67,7 @@ pub(super) fn figures(source: &Source<'_>, wide: bool) -> Vec<Block> {
     };
     let table = table(source, |cell, contest| {
         let figure = |metric: Metric| {
-            let value = metric.value(cell).filter(|_| cell.is_ok());
-            let bound = if metric.is_lower_bound(cell) {
-                "≥ "
-            } else {
-                ""
-            };
-            let entry = Entry::from(value.map(|value| bound.to_owned() + &metric.show(value)));
+            let entry = Entry::from(shown(metric, cell).filter(|_| cell.is_ok()));
             let entry = match metric {
                 _ if metric == contest.metric => {
                     entry.detailed(margin(metric, cell).unwrap_or_default())
@@ -101,6 +95,7 @@ pub(super) fn figures(source: &Source<'_>, wide: bool) -> Vec<Block> {
         let mut columns = vec![("result", Left, standing(cell, contest))];
         columns.extend(rates.map(rate));
         columns.extend(Metric::ALL.map(figure));
+        columns.push(("cache hits", Right, cell.cache_hit_rate.map(percent).into()));
         columns.push(("fan-out", Right, fan_out.into()));
         columns
     });
@@ -118,7 +113,11 @@ fn key(source: &Source<'_>, table: &Table) -> String {
             .iter()
             .filter(|cell| cell.id.stage < Stage::Deliver)
     };
-    let has_few_rounds = |cell| (2..6).contains(&Metric::Cost.rounds(cell).len());
+    let has_few_rounds = |cell: &Cell| {
+        let main = Metric::tracked(cell)[0];
+        (2..6).contains(&main.rounds(cell).len())
+    };
+    let has_margins = table.entries().any(|it| it.detail.starts_with('±'));
     let clock = source.results.environment.clock_ns.map(units::nanoseconds);
     let clock = clock.filter(|_| unqueued().any(|cell| cell.latency_ns.is_some()));
     let meanings = [
@@ -135,15 +134,16 @@ fn key(source: &Source<'_>, table: &Table) -> String {
             "Single is the same, one call at a time.",
         ),
         (
+            table.has_column("cache hits"),
+            "Cache hits are the lookups that the matcher answered from its cache of recent keys.",
+        ),
+        (
             table.has_column("fan-out"),
             "Fan-out is the mean number of queues per message.",
         ),
+        (has_margins, "A ± gives a 95% interval."),
         (
-            table.entries().any(|it| it.detail.starts_with('±')),
-            "A ± gives a 95% interval.",
-        ),
-        (
-            unqueued().any(has_few_rounds),
+            has_margins && source.cells.iter().any(has_few_rounds),
             "With under six rounds, that is only their range.",
         ),
         (
@@ -276,13 +276,6 @@ fn timings(cell: &Cell) -> Vec<Column> {
         return Vec::new();
     }
     let load = &cell.load;
-    let tail = |latency: &Option<Latency>| {
-        let Some(latency) = latency else {
-            return Entry::default();
-        };
-        let (ns, name) = latency.p99.map_or((latency.max, "max"), |p99| (p99, "p99"));
-        Entry::new(units::nanoseconds(ns as f64)).detailed(name)
-    };
     let time = |seconds: Option<f64>| seconds.filter(|&s| s > 0.0).map(units::seconds).into();
     let unsent = load.unsent.filter(|&count| count > 0);
     vec![

@@ -67,6 +67,35 @@ fn a_matcher_is_not_best_overall_by_skipping_the_hard_cases() {
 }
 
 #[test]
+fn a_winner_that_is_not_ranked_everywhere_is_the_winner_only_where_it_is() {
+    let mut results = sweep(&[("a", &[5.0; 3]), ("b", &[10.0; 3])]);
+    (results.cells[2].status, results.cells[4].status) = (Status::Skipped, Status::Skipped);
+    assert_says(
+        &summary(&results),
+        "Overall, a is the fastest matcher in the 2 cases in which it is ranked.",
+    );
+}
+
+#[test]
+fn a_row_is_highlighted_only_under_a_headline_that_names_a_winner() {
+    let is_bold =
+        |costs| render("markdown", &sweep(&[("a", &[10.0; 2]), ("b", costs)])).contains("**a**");
+    assert_eq!([is_bold(&[20.0; 2]), is_bold(&[10.0; 2])], [true, false]);
+}
+
+#[test]
+fn a_matcher_that_answered_from_its_cache_says_so_and_is_nobodys_twin() {
+    let mut results = sweep(&[("auto", &[5.0]), ("shapes", &[10.0])]);
+    (results.cells.iter_mut()).for_each(|it| it.strategy = Some("7 shapes".to_owned()));
+    results.cells[0].cache_hit_rate = Some(0.98);
+    assert_says(
+        &summary(&results),
+        "auto (98% cache hits) is 2.00 times as fast as shapes",
+    );
+    assert!(render("csv", &results).contains(",0.98"));
+}
+
+#[test]
 fn one_clear_case_among_noisy_ones_makes_no_winner_overall() {
     let mut results = sweep(&[("a", &[10.0; 3]), ("b", &[15.0, 10.0, 10.0])]);
     assert_says(&summary(&results), "Overall, a is the fastest matcher.");

@@ -1,7 +1,7 @@
 //! What the reports say of cells under load.
 
 use routebench_report::{html, summary, text};
-use routebench_results::load::{Backlog, Limit, MessageList, Outage, Slice};
+use routebench_results::load::{Backlog, Limit, MessageList, Outage, Slice, Traffic};
 use routebench_results::{
     Cell, CellId, Copies, Counts, Latency, Rate, Results, Rounds, Stage, Status, new_histogram,
 };
@@ -157,7 +157,7 @@ fn brokers_are_compared_by_their_cpu_in_one_chart_with_allowed_drops_named() {
     let summary = summary(&results);
     assert_says(
         &summary,
-        "Copies dropped, as a guarantee of at most once allows: 1,000 on nats.",
+        "Copies dropped, as the target's guarantee allows: 1,000 on nats.",
     );
     assert!(!summary.contains("Nothing was lost"));
     let chart = render("svg", &results);
@@ -265,6 +265,16 @@ fn a_failover_run_leads_with_its_outage_and_names_each_message() {
     );
     assert_says(&render("svg", &results), ">outage<");
 
+    let mut unconfirmed = cell.clone();
+    (
+        copies(&mut unconfirmed).delivered,
+        copies(&mut unconfirmed).unconfirmed,
+    ) = (58_000, 2000);
+    assert_says(
+        &headline(&run([unconfirmed])),
+        "Of messages that were unconfirmed or turned away, 2,000 copies never arrived",
+    );
+
     cell.status = Status::Failed;
     assert_says(
         &headline(&run([cell.clone()])),
@@ -277,4 +287,41 @@ fn a_failover_run_leads_with_its_outage_and_names_each_message() {
     assert_says(&text, "It lost 1 copy of confirmed messages");
     assert_says(&text, "Lost in queue billing: message 41 of producer 0.");
     assert!(!text.contains("Nothing was lost"));
+}
+
+#[test]
+fn a_cell_that_dropped_copies_is_never_the_cheap_or_the_quick_one() {
+    let dropping = |mut cell: Cell| {
+        (copies(&mut cell).delivered, copies(&mut cell).discarded) = (30_000, 30_000);
+        cell
+    };
+    let brokers = [
+        dropping(metered(carried("a", 10), 1.0)),
+        metered(carried("b", 10), 2.0),
+    ];
+    let said = summary(&run(brokers));
+    assert_says(
+        &said,
+        "CPU time per message cannot be compared, because 1 of the 2 cases",
+    );
+    assert!(!said.contains("ranged from"));
+
+    let mut churned = dropping(carried("a", 10));
+    (churned.id.churn, churned.latency_ns) = (Some(100), latency(1000, 30_000));
+    assert!(!summary(&run([carried("a", 10), churned])).contains("what it is with none"));
+}
+
+#[test]
+fn no_broker_is_said_to_carry_the_rate_of_another() {
+    let mut fast = carried("b", 1000);
+    fast.id.rate = Some(Rate::whole(50_000));
+    let said = summary(&run([carried("a", 1000), fast]));
+    assert_says(&said, "The offered rate was carried in all 2 cases.");
+}
+
+#[test]
+fn a_shard_has_no_cpu_time_per_message_of_its_own() {
+    let mut cell = metered(carried("broker", 1000), 3.0);
+    cell.load.traffic.push(Traffic::default());
+    assert!(!text(&run([cell])).contains("of CPU time per message"));
 }

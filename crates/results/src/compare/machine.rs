@@ -4,10 +4,12 @@
 //! matchers lost there is put down to it. With few others to go by, the calibration loop and the
 //! scatter of the rounds stand in. All amounts are logarithms, and a loss of speed is positive.
 
+use std::collections::HashMap;
+
 use super::FEWEST_ROUNDS;
 use super::change::{log_ratio, values};
 use crate::stats::{UNREPEATED, median};
-use crate::{Cell, Metric, grouped, units};
+use crate::{Cell, Metric, Stage, grouped, units};
 
 /// The median of this many other matchers is trusted alone.
 const ENOUGH_OTHERS: usize = 3;
@@ -24,34 +26,53 @@ pub(super) struct Machine {
     scatter: f64,
 }
 
-impl Machine {
-    /// The machine under `cells`, as `witnesses` saw it. They may include `cells`, or be none.
-    ///
-    /// A machine whose rounds scatter elsewhere can also hold one speed for a whole cell, and
-    /// another in the next run. So the `usual_scatter` of the runs counts too.
-    pub(super) fn seen_by(cells: Pair<'_>, witnesses: &[Pair<'_>], usual_scatter: f64) -> Self {
-        let alone = [cells];
-        let all = if witnesses.is_empty() {
-            &alone
-        } else {
-            witnesses
+/// What the cells of one workload and size show of the machine.
+pub(super) struct Witnesses {
+    /// For each contestant, the typical loss of the others at each stage.
+    others_by_stage: HashMap<String, Vec<f64>>,
+    matchers: Vec<f64>,
+    calibration: Option<f64>,
+    scatter: f64,
+}
+
+impl Witnesses {
+    pub(super) fn new(all: &[Pair<'_>]) -> Self {
+        let losses = all.iter().filter_map(|&pair| {
+            let id = &pair[0].id;
+            Some((id.contestant(), id.stage, loss(pair)?))
+        });
+        let losses = Vec::from_iter(losses);
+        let typical = |some: Vec<&(String, Stage, f64)>| median_of(some.iter().map(|it| it.2));
+        let others_by_stage = |name: String| {
+            let stages = grouped(losses.iter().filter(|it| it.0 != name), |it| it.1);
+            (name, stages.into_values().filter_map(typical).collect())
         };
-        let typical =
-            |pairs: Vec<&Pair<'_>>| median_of(pairs.into_iter().filter_map(|it| loss(*it)));
-        let name = |pair: &&Pair<'_>| pair[0].id.contestant();
-        let others = witnesses.iter().filter(|pair| name(pair) != name(&&cells));
-        let stages = grouped(others, |pair| pair[0].id.stage);
+        let names = grouped(all, |pair| pair[0].id.contestant()).into_keys();
+        let by_name = grouped(&losses, |it| &it.0);
         Self {
-            others_by_stage: stages.into_values().filter_map(typical).collect(),
-            matchers: grouped(all, name)
-                .into_values()
-                .filter_map(typical)
-                .collect(),
+            others_by_stage: names.map(others_by_stage).collect(),
+            matchers: by_name.into_values().filter_map(typical).collect(),
             calibration: median_of(all.iter().filter_map(|pair| calibration(*pair))),
-            scatter: scatter(all).max(usual_scatter),
+            scatter: scatter(all),
         }
     }
 
+    /// The machine under `cells`, which are among the witnesses.
+    ///
+    /// A machine whose rounds scatter elsewhere can also hold one speed for a whole cell, and
+    /// another in the next run. So the `usual_scatter` of the runs counts too.
+    pub(super) fn machine_under(&self, cells: Pair<'_>, usual_scatter: f64) -> Machine {
+        let others = self.others_by_stage.get(&cells[0].id.contestant());
+        Machine {
+            others_by_stage: others.cloned().unwrap_or_default(),
+            matchers: self.matchers.clone(),
+            calibration: self.calibration,
+            scatter: self.scatter.max(usual_scatter),
+        }
+    }
+}
+
+impl Machine {
     /// How much of a loss (`direction` 1) or a gain (-1) the machine may account for.
     pub(super) fn explains(&self, direction: f64) -> f64 {
         let has_enough = self.matchers.len() > ENOUGH_OTHERS;

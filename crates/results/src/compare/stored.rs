@@ -4,8 +4,10 @@
 //! A change must therefore clear the threshold, an allowance for drift, and as much as the
 //! [`Machine`] is seen to have moved.
 
+use std::collections::HashMap;
+
 use super::change::{Estimate, log_ratio, values};
-use super::machine::{Machine, scatter};
+use super::machine::{Machine, Witnesses, scatter};
 use super::{Change, Compared, FEWEST_ROUNDS, Figure, Verdict};
 use crate::load::Capacity;
 use crate::stats::{MEDIAN_PENALTY, UNREPEATED, critical_value, median, median_interval, spread};
@@ -52,6 +54,8 @@ fn compare(
     let alike = Vec::from_iter(alike);
     let usual_scatter = scatter(&alike);
     let points = grouped(alike, |cells| (&cells[0].id.workload, cells[0].id.bindings));
+    let points = points.iter().map(|(at, all)| (*at, Witnesses::new(all)));
+    let points = HashMap::<_, _>::from_iter(points);
     let machines = runs[0].environment.differences(&runs[1].environment);
     let rule = Rule {
         threshold,
@@ -71,8 +75,10 @@ fn compare(
         }
         // What moved with a setting or a processor says nothing of a change in the machine.
         let point = points.get(&(&id.workload, id.bindings));
-        let witnesses = point.filter(|_| unlike.is_empty());
-        let machine = Machine::seen_by(cells, witnesses.map_or(&[], Vec::as_slice), usual_scatter);
+        let machine = match point.filter(|_| unlike.is_empty()) {
+            Some(witnesses) => witnesses.machine_under(cells, usual_scatter),
+            None => Witnesses::new(&[cells]).machine_under(cells, usual_scatter),
+        };
         let mut compared = rule.judge(cells, &machine);
         if !unlike.is_empty() {
             if is_gate {
@@ -141,6 +147,16 @@ impl Rule {
             .into_iter()
             .filter_map(|metric| self.change(metric, main, cells, machine));
         let mut compared = Compared::new(id, Figure::Of(main), changes.collect());
+        // Latencies that leave out the worst can still show that the new run is slower.
+        let partial = match cells.map(Cell::has_partial_latencies) {
+            [true, _] => Some("base"),
+            [_, true] if compared.verdict != Verdict::Slower => Some("new"),
+            _ => None,
+        };
+        if let Some(side) = partial {
+            compared.leave_undecided();
+            compared.reason = Some(format!("the {side} run did not carry all of its load"));
+        }
         if compared.verdict == Verdict::Inconclusive && compared.reason.is_none() {
             compared.reason = match self.margin(main, cells) {
                 Some(_) => machine.in_words(self.threshold),

@@ -2,7 +2,7 @@
 
 use super::traffic::settle;
 use super::{EXAMPLES, MergeError, Part, distinct};
-use crate::load::{Limit, Load, SHARD_WARNING, Slice, faults_in_words};
+use crate::load::{Limit, Load, Outage, SHARD_WARNING, Slice, faults_in_words};
 use crate::{Cell, Counts, Histogram, Latency, Status};
 
 /// `parts` are all the shards, in order.
@@ -23,6 +23,8 @@ pub(super) fn add(parts: &[Part]) -> Result<Cell, MergeError> {
         (whole.load.redelivered_messages).extend_from_slice(&cell.load.redelivered_messages);
         whole.load.faults.extend(cell.load.faults.iter().map(named));
     }
+
+    whole.load.outages = joined(std::mem::take(&mut whole.load.outages));
 
     let mut counts = Counts::default();
     (cells.iter().flat_map(|cell| &cell.counts)).for_each(|part| counts.add(part));
@@ -58,6 +60,22 @@ pub(super) fn add(parts: &[Part]) -> Result<Cell, MergeError> {
         .notes
         .push("latency covers the copies that one shard both sent and received".to_owned());
     Ok(whole)
+}
+
+/// Each shard sees the same failure, so outages that overlap are one.
+fn joined(mut outages: Vec<Outage>) -> Vec<Outage> {
+    outages.sort_by(|a, b| a.start.total_cmp(&b.start));
+    outages.dedup_by(|later, first| {
+        let delay = later.start - first.start;
+        let overlaps = delay <= first.seconds;
+        if overlaps {
+            first.seconds = first.seconds.max(delay + later.seconds);
+            let normal = first.normal_after_seconds.zip(later.normal_after_seconds);
+            first.normal_after_seconds = normal.map(|(first, later)| first.max(delay + later));
+        }
+        overlaps
+    });
+    outages
 }
 
 fn one_cell_each(parts: &[Part]) -> Result<Vec<&Cell>, MergeError> {
@@ -163,4 +181,28 @@ fn add_latencies<'a>(
         }
     }
     Ok(sum.as_ref().and_then(Latency::of))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_that_several_shards_saw_is_one_outage() {
+        let outage = |start, seconds, normal_after_seconds| Outage {
+            start,
+            seconds,
+            normal_after_seconds,
+        };
+        let seen = vec![
+            outage(4.0, 2.0, Some(3.0)),
+            outage(9.0, 1.0, None),
+            outage(4.5, 2.0, Some(2.0)),
+            outage(9.0, 0.5, Some(1.0)),
+        ];
+        assert_eq!(
+            joined(seen),
+            [outage(4.0, 2.5, Some(3.0)), outage(9.0, 1.0, None)]
+        );
+    }
 }

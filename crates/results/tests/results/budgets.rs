@@ -1,7 +1,7 @@
 use routebench_results::load::Shard;
 use routebench_results::{Budget, Cell, Stage, Status};
 
-use crate::{run, steady};
+use crate::{run, searched, steady};
 
 fn misses(budget: &str) -> Vec<String> {
     let sized = |matcher, cost, bytes| Cell {
@@ -137,6 +137,17 @@ fn a_shard_does_not_miss_a_budget_for_another_shards_cells() {
     });
     assert!(shard.check_budgets(&["cost < 1ns on iot".parse().unwrap()]));
     assert!(!shard.check_budgets(&["cost < 1ns on orders".parse().unwrap()]));
+}
+
+#[test]
+fn a_lower_bound_never_helps_a_budget_to_pass() {
+    let is_met = |budget: &str| {
+        let bounded = searched("trie", Some(1000), None);
+        let cells = [searched("auto", Some(3000), Some(3100)), bounded];
+        run(cells).check_budgets(&[budget.parse().unwrap()])
+    };
+    assert!(!is_met("auto >= 2x trie") && !is_met("trie capacity < 2k"));
+    assert!(is_met("trie >= 0.3x auto") && is_met("trie capacity > 900"));
 }
 
 #[test]

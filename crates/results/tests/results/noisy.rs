@@ -189,6 +189,24 @@ fn on_broker(p99: u64, queue_type: &str) -> Results {
 }
 
 #[test]
+fn a_run_that_left_messages_unsent_is_never_the_same_or_within_its_budget() {
+    let (whole, mut partial) = (
+        on_broker(1_000_000, "classic"),
+        on_broker(1_000_000, "classic"),
+    );
+    partial.cells[0].load.unsent = Some(500);
+    for (base, new, side) in [(&whole, &partial, "new"), (&partial, &partial, "base")] {
+        let cell = gate(base, new).remove(0);
+        assert_eq!(cell.verdict, Verdict::Inconclusive);
+        let reason = format!("the {side} run did not carry all of its load");
+        assert_eq!(cell.reason, Some(reason));
+    }
+    let budgets = ["p99 < 1s".parse().unwrap()];
+    let met = [whole, partial].map(|mut run| run.check_budgets(&budgets));
+    assert_eq!(met, [true, false]);
+}
+
+#[test]
 fn a_figure_with_no_repeats_fails_nothing() {
     let cell = gate(
         &on_broker(1_000_000, "classic"),

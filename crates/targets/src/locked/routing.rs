@@ -4,7 +4,7 @@ use std::sync::{Arc, RwLock};
 
 use routebench_engine::{Message, Route, Router, Routes};
 use routebench_harness::{Binder, Change, Halt, Routing, TargetError};
-use routebench_matcher::MatcherKind;
+use routebench_matcher::{CacheUse, MatcherKind};
 use routebench_workload::Workload;
 
 use crate::engine::LockFree;
@@ -48,6 +48,10 @@ impl Routing for LockedRouter {
     fn route_batch(&mut self, messages: &[Message<'_>], routes: &mut Routes) {
         let _reading = self.1.read();
         self.0.route_batch(messages, routes);
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        self.0.cache_use()
     }
 }
 

@@ -59,7 +59,8 @@ pub(in crate::run) fn finding(source: &Source<'_>) -> Option<Finding> {
     let metered = Some(metered(source)).filter(|cells| cells.len() > 1)?;
     // The cost of a part of the load says nothing against that of all of it.
     let whole = metered.iter().filter(|(cell, _)| !cell.fell_short());
-    let mut jobs = grouped(whole.copied(), |(cell, _)| source.job(cell));
+    let whole = Vec::from_iter(whole.copied());
+    let mut jobs = grouped(whole.iter().copied(), |(cell, _)| source.job(cell));
     jobs.sort_by_cached_key(|job, cells| (cells.len() > 1, job.bindings));
     let headline = match jobs.last() {
         Some((job, cells)) if cells.len() > 1 => {
@@ -70,8 +71,14 @@ pub(in crate::run) fn finding(source: &Source<'_>) -> Option<Finding> {
                 "On {place}, CPU time per message ranged from {least} on {cheap} to {most} on {dear}."
             )
         }
+        _ if whole.len() < 2 => format!(
+            "CPU time per message cannot be compared, because {} of the {} cases did not carry \
+             their whole load.",
+            metered.len() - whole.len(),
+            metered.len()
+        ),
         _ => {
-            let [(cheap, least), (dear, most)] = extremes(&metered)?;
+            let [(cheap, least), (dear, most)] = extremes(&whole)?;
             let [cheap, dear] = [cheap, dear].map(|cell| match source.has_one_contestant() {
                 true => source.titles.case(&source.job(cell)),
                 false => source.full_name(cell),

@@ -127,6 +127,9 @@ pub(in crate::run) fn finding(source: &Source<'_>) -> Option<Finding> {
         format!("On {place}, {}.", in_words(&subject(source, cell), cell))
     });
     let short = Vec::from_iter(short);
+    let rates_of = |cells: &[&Cell]| BTreeSet::from_iter(cells.iter().map(|cell| cell.id.rate));
+    let by_name = grouped(cells.iter().copied(), |cell| subject(source, cell));
+    let rates = rates_of(&cells);
     let headline = match cells[..] {
         [] => return None,
         [cell] => {
@@ -135,9 +138,11 @@ pub(in crate::run) fn finding(source: &Source<'_>) -> Option<Finding> {
                 cell,
             ))));
         }
+        _ if short.is_empty() && !by_name.values().all(|own| rates_of(own) == rates) => {
+            format!("The offered rate was carried in all {} cases.", cells.len())
+        }
         _ if short.is_empty() => {
-            let names = grouped(&cells, |cell| subject(source, cell)).into_keys();
-            let rates = BTreeSet::from_iter(cells.iter().map(|cell| cell.id.rate));
+            let names = by_name.into_keys();
             let rates = match (rates.first(), rates.last()) {
                 (Some(Some(low)), Some(Some(high))) if low < high => {
                     format!("every offered rate, from {low} to {high}")
@@ -204,9 +209,12 @@ pub(in crate::run) fn deliveries(source: &Source<'_>) -> Option<Block> {
         of_whom(|it| it.lost, "lost"),
         of_whom(
             |it| it.discarded,
-            "dropped, as a guarantee of at most once allows",
+            "dropped, as the target's guarantee allows",
         ),
-        of_whom(|it| it.overflowed, "turned away by full queues"),
+        of_whom(
+            |it| it.overflowed,
+            "turned away by full or unavailable queues",
+        ),
         of_whom(|it| it.queued, "still queued at the end"),
         of_whom(
             |it| it.unconfirmed,

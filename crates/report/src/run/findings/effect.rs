@@ -1,11 +1,11 @@
 //! What binding changes, or more producers, do to each contestant.
 
-use routebench_results::{Cell, CellId, Latency, Metric, grouped, units};
+use routebench_results::{Cell, CellId, Metric, grouped, units};
 
 use super::Finding;
 use crate::document::Align::{Left, Right};
 use crate::document::{Block, Entry, Table, listed, span};
-use crate::figure::{has_offered_rate, percent, speed_metric};
+use crate::figure::{has_offered_rate, percent, speed_metric, tail};
 use crate::source::Source;
 
 /// A headline names up to this many contestants one by one.
@@ -66,7 +66,8 @@ impl Series<'_> {
 fn series_of<'a>(source: &Source<'a>, Setting { level, clear, .. }: Setting) -> Vec<Series<'a>> {
     let cells = source.cells.iter().filter(|cell| {
         let has_figure = speed_metric(cell).value(cell).is_some_and(|it| it > 0.0);
-        cell.is_ok() && !cell.floor && cell.load.capacity.is_none() && has_figure
+        let is_whole = cell.load.capacity.is_none() && !cell.has_partial_latencies();
+        cell.is_ok() && !cell.floor && is_whole && has_figure
     });
     let groups = grouped(cells, |cell| {
         let mut job = source.job(cell);
@@ -112,11 +113,6 @@ fn table(source: &Source<'_>, all_series: &[Series<'_>], setting: Setting) -> Bl
         columns: [setting, against],
         show,
     } = setting;
-    let p99 = |latency: &Option<Latency>| {
-        let latency = latency.as_ref()?;
-        let (ns, name) = latency.p99.map_or((latency.max, "max"), |p99| (p99, "p99"));
-        Some(Entry::new(units::nanoseconds(ns as f64)).detailed(name))
-    };
     let rows = |series: &Series<'_>| {
         let row = |cell: &&Cell| {
             let mut job = source.job(cell);
@@ -135,7 +131,7 @@ fn table(source: &Source<'_>, all_series: &[Series<'_>], setting: Setting) -> Bl
                 series.change(cell, show),
                 figure(Metric::Rate).into(),
                 figure(Metric::P99).into(),
-                p99(&cell.load.bind_ns).unwrap_or_default(),
+                tail(&cell.load.bind_ns),
             ]
         };
         series.cells.iter().map(row).collect()

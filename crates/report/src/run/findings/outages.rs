@@ -1,7 +1,7 @@
 //! What each gap in service did to the messages.
 
 use routebench_results::load::{MessageList, Outage};
-use routebench_results::{Cell, Status, units};
+use routebench_results::{Cell, Copies, Status, units};
 
 use super::Finding;
 use super::carried::list;
@@ -42,30 +42,36 @@ pub(in crate::run) fn finding(source: &Source<'_>) -> Option<Finding> {
 }
 
 fn losses(cells: &[&Cell]) -> String {
-    let copies = || cells.iter().filter_map(|cell| cell.counts?.copies);
-    let lost = copies().map(|it| it.lost).fold(0, u64::saturating_add);
-    let repeats = copies().flat_map(|it| [it.redelivered, it.duplicated]);
+    let total = |count: fn(Copies) -> u64| {
+        let copies = cells.iter().filter_map(|cell| cell.counts?.copies);
+        copies.map(count).fold(0, u64::saturating_add)
+    };
     // A run that ended early, or one shard of it, has not seen every copy to its end.
     let is_settled = |cell: &&Cell| {
         let has_ended = matches!(cell.status, Status::Ok | Status::Wrong);
         let copies = cell.counts.and_then(|it| it.copies);
         has_ended && cell.load.traffic.is_empty() && copies.is_some_and(|it| it.queued == 0)
     };
-    let dropped = copies().map(|it| it.discarded).fold(0, u64::saturating_add);
-    let lost = match (lost, dropped) {
-        (0, _) if !cells.iter().all(is_settled) => {
-            "It cannot tell whether confirmed messages were lost".to_owned()
-        }
-        (0, 0) => "No confirmed message was lost".to_owned(),
+    let is_settled = cells.iter().all(is_settled);
+    let verdict = match (total(|it| it.lost), total(|it| it.discarded)) {
+        (0, _) if !is_settled => "It cannot tell whether confirmed messages were lost".to_owned(),
+        (0, 0) => match total(|it| it.expected.saturating_sub(it.delivered)) {
+            0 => "No confirmed message was lost".to_owned(),
+            missing => format!(
+                "Of messages that were unconfirmed or turned away, {} never arrived",
+                copies_in_words(missing)
+            ),
+        },
         (0, dropped) => format!(
             "The target dropped {}, as its guarantee allows",
             copies_in_words(dropped)
         ),
         (lost, _) => format!("It lost {} of confirmed messages", copies_in_words(lost)),
     };
-    match repeats.fold(0, u64::saturating_add) {
-        0 => format!("{lost}, and none came twice."),
-        repeats => format!("{lost}, and {} came twice.", copies_in_words(repeats)),
+    match total(|it| it.redelivered.saturating_add(it.duplicated)) {
+        0 if is_settled => format!("{verdict}, and none came twice."),
+        0 => format!("{verdict}, and it saw no repeat."),
+        repeats => format!("{verdict}, and {} came twice.", copies_in_words(repeats)),
     }
 }
 

@@ -8,6 +8,7 @@ use super::wording::{
 };
 use crate::document::Align::{Left, Right};
 use crate::document::{Block, Entry, Table, Tone, listed};
+use crate::figure::shown;
 use crate::source::Source;
 
 /// A change of lead spans at most this many steps of a sweep.
@@ -23,15 +24,7 @@ fn lead<'a>(contest: &Contest<'a>, cell: &Cell) -> Option<(&'a Cell, f64)> {
 }
 
 fn figure(contest: &Contest<'_>, cell: &Cell) -> String {
-    let metric = contest.metric;
-    let bound = if metric.is_lower_bound(cell) {
-        "≥ "
-    } else {
-        ""
-    };
-    (metric.value(cell)).map_or(String::new(), |value| {
-        bound.to_owned() + &metric.show(value)
-    })
+    shown(contest.metric, cell).unwrap_or_default()
 }
 
 /// The headline of a run with one contest.

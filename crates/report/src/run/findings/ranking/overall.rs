@@ -114,6 +114,24 @@ impl<'r, 'a> Standings<'r, 'a> {
         self.records.get_index(place).map_or("", |(name, _)| name)
     }
 
+    /// Whether the first entrant was given a case that it has no figure for.
+    fn was_left_unranked(&self) -> bool {
+        let mut others = (self.contests.iter().enumerate())
+            .filter(|(place, _)| !self.records[0].contains_key(place));
+        others.any(|(_, contest)| {
+            contest
+                .cells()
+                .any(|it| entrant(contest, it) == self.name(0))
+        })
+    }
+
+    /// Whether the first entrant leads another, and all that are not the same structure.
+    fn has_sole_winner(&self) -> bool {
+        let rivals = (1..self.records.len()).filter(|&place| self.is_complete(place));
+        let gaps = Vec::from_iter(rivals.filter_map(|place| self.gap(place)));
+        gaps.iter().any(|it| it.is_lead) && gaps.iter().all(|it| it.is_lead || it.is_same_structure)
+    }
+
     fn headline(&self, scope: &str) -> String {
         let (first, noun) = (self.name(0), noun(&self.contests[0]));
         let (mut twin, mut close, mut behind, mut is_qualified) = (None, Vec::new(), 0, false);
@@ -146,6 +164,10 @@ impl<'r, 'a> Standings<'r, 'a> {
                         " that is ranked in every case".to_owned()
                     }
                     true => format!(" that is ranked in {}", units::plural(cases as u64, "case")),
+                    false if self.was_left_unranked() => {
+                        let cases = units::plural(cases as u64, "case");
+                        format!(" in the {cases} in which it is ranked")
+                    }
                     false => String::new(),
                 };
                 format!(
@@ -182,7 +204,11 @@ impl<'r, 'a> Standings<'r, 'a> {
             symbols: Vec::from_iter(
                 (source.name(record[0]) == name).then(|| source.style(record[0])),
             ),
-            ..Entry::new(name).toned(if place == 0 { Tone::Good } else { Tone::Plain })
+            ..Entry::new(name).toned(if place == 0 && self.has_sole_winner() {
+                Tone::Good
+            } else {
+                Tone::Plain
+            })
         };
         vec![
             name,

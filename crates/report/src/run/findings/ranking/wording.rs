@@ -3,6 +3,7 @@
 use routebench_results::{AUTO, Cell, CellId, Contest, Dimension, Metric, Stage, units};
 
 use crate::document::{Entry, Tone};
+use crate::figure::percent;
 use crate::source::Source;
 
 /// What kind of thing competes.
@@ -38,12 +39,15 @@ fn is_named_in_strategy(cell: &Cell) -> bool {
     (cell.strategy.as_ref()).is_some_and(|it| it.contains(&cell.id.matcher))
 }
 
-/// Such as `auto (chose shapes)`.
+/// Such as `auto (chose shapes)`, or `auto (98% cache hits)`.
 pub(super) fn entrant_with_twin(contest: &Contest<'_>, cell: &Cell) -> String {
     match (entrant(contest, cell), twin(contest, cell)) {
         (name, Some(twin)) if name == AUTO => format!("{name} (chose {twin})"),
         (name, Some(twin)) => format!("{name} (same as {twin})"),
-        (name, None) => name,
+        (name, None) => match cell.cache_hit_rate {
+            Some(rate) => format!("{name} ({} cache hits)", percent(rate)),
+            None => name,
+        },
     }
 }
 
