@@ -1,9 +1,12 @@
 //! Turns Ctrl-C into a flag that long steps look at, or else ends the process at once.
 
+use std::io::IsTerminal;
 use std::sync::Mutex;
 
 use routebench_harness::Interrupt;
 use routebench_topology::output::Interrupted;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::failure::Failure;
 
@@ -16,10 +19,19 @@ fn watched<T>(with: impl FnOnce(&mut Option<Interrupt>) -> T) -> T {
 
 /// Makes Ctrl-C or SIGTERM end the process with 130, unless a command is watching for it.
 pub(crate) fn install_handler() {
+    // A program that `nohup` started has no terminal, and must outlast a hang-up.
+    let hang_up = std::io::stderr().is_terminal().then_some(SIGHUP);
     // Without a handler the signal ends the process, and every finished cell is still saved.
-    let _ = ctrlc::try_set_handler(|| match watched(|flag| flag.clone()) {
-        Some(flag) if !flag.is_set() => flag.set(),
-        _ => std::process::exit(130),
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)) else {
+        return;
+    };
+    std::thread::spawn(move || {
+        for _ in &mut signals {
+            match watched(|flag| flag.clone()) {
+                Some(flag) if !flag.is_set() => flag.set(),
+                _ => std::process::exit(130),
+            }
+        }
     });
 }
 

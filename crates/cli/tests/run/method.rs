@@ -229,17 +229,23 @@ fn a_missed_budget_fails_the_run() {
 }
 
 fn stopping_a_run_keeps_its_finished_cells() {
-    for signal in ["KILL", "INT"].into_iter().filter(|_| cfg!(unix)) {
+    for signal in ["KILL", "INT", "TERM"] {
         let site = Site::new();
         let arguments = format!("{IOT} --pool 300 --matchers mute,trie --duration 1m --out out");
-        let mut command = site.command("rogues", &arguments);
-        command.stdout(Stdio::null()).stderr(Stdio::null());
+        let plain = site.command("rogues", &arguments);
+        let mut command = std::process::Command::new("nohup");
+        command.arg(plain.get_program()).args(plain.get_args());
+        command.envs(plain.get_envs().filter_map(|(name, it)| Some((name, it?))));
+        command
+            .current_dir(site.path(""))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         let mut child = command.spawn().unwrap();
         let saved = || Results::read(&site.path("out")).map_or(Vec::new(), |it| it.cells);
         while saved().is_empty() && child.try_wait().unwrap().is_none() {
             std::thread::sleep(Duration::from_millis(10));
         }
-        let kill = format!("kill -{signal} {}", child.id());
+        let kill = format!("kill -HUP {0}; kill -{signal} {0}", child.id());
         let sent = std::process::Command::new("sh")
             .args(["-c", &kill])
             .status();
