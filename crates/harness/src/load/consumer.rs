@@ -10,6 +10,7 @@ use routebench_engine::QueueId;
 
 use super::checker::Checker;
 use super::gauges::Gauge;
+use super::idler::Idler;
 use super::recorder::Recorder;
 use super::run::{LONGEST_WAIT, Run, nanos};
 use super::target::{Consumer, Delivery};
@@ -17,6 +18,10 @@ use crate::TargetError;
 
 /// The most copies in one call.
 const BATCH: usize = 512;
+
+/// With no rate, a consumer in process lets copies gather for this many nanoseconds between looks.
+/// Each look takes cache lines from the producer's core, which slows the target that it measures.
+const GATHERING: u64 = 4_000;
 
 /// Work of this length is slept through. A sleep would overshoot anything shorter by too much.
 pub(super) const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
@@ -87,7 +92,15 @@ impl<'a> ConsumerThread<'a> {
         let time = || if needs_time { clock() } else { 0 };
         let (mut roster, mut woken) = (Roster::default(), Vec::new());
         let (mut deliveries, mut now) = (Vec::with_capacity(BATCH), time());
+        let gathers = run.capabilities.in_process && run.profile.is_none() && work == 0;
+        let (idler, mut next_look) = (Idler::new(&run.load.variant), 0);
         while !run.is_abandoned() {
+            if gathers && roster.ready.is_empty() {
+                while clock() < next_look {
+                    idler.pause();
+                }
+                next_look = clock() + GATHERING;
+            }
             self.gauge.show_life();
             // Read first: finding nothing is final only if it was looked for after the end.
             let is_over = run.is_over();
