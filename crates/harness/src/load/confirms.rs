@@ -15,8 +15,13 @@ const MAX_SPAN: usize = 1 << 22;
 /// Separate stretches of rejected messages. Beyond that, neighbours are joined.
 const MAX_STRETCHES: usize = 1 << 20;
 
+/// A window that has been full is filled again once this part of it is free. A broker that answers
+/// messages one by one would otherwise get each of the next ones in a write of its own.
+const REFILL_PARTS: usize = 16;
+
 pub(super) struct Confirms {
     window: usize,
+    is_full: bool,
     /// The scheduled time of each message from `first` on.
     scheduled: VecDeque<u64>,
     first: u64,
@@ -28,6 +33,7 @@ impl Confirms {
     pub(super) fn new(window: usize) -> Self {
         Self {
             window,
+            is_full: false,
             scheduled: VecDeque::new(),
             first: 0,
             unanswered: 0,
@@ -37,7 +43,10 @@ impl Confirms {
 
     /// How many more messages may be sent.
     pub(super) fn room(&self) -> usize {
-        (self.window - self.unanswered).min(MAX_SPAN - self.scheduled.len())
+        match self.is_full {
+            true => 0,
+            false => (self.window - self.unanswered).min(MAX_SPAN - self.scheduled.len()),
+        }
     }
 
     pub(super) fn unanswered(&self) -> usize {
@@ -47,6 +56,7 @@ impl Confirms {
     pub(super) fn sent(&mut self, scheduled: &[u64]) {
         self.scheduled.extend(scheduled);
         self.unanswered += scheduled.len();
+        self.is_full = self.unanswered == self.window;
     }
 
     pub(super) fn settle(
@@ -73,6 +83,7 @@ impl Confirms {
         while self.scheduled.pop_front_if(|it| *it == ANSWERED).is_some() {
             self.first += 1;
         }
+        self.is_full &= self.window - self.unanswered < self.window.div_ceil(REFILL_PARTS);
     }
 
     /// The rejected and the unanswered sequence numbers, each in sorted, disjoint stretches.
@@ -109,6 +120,19 @@ fn add_to(stretches: &mut Vec<Range<u64>>, sequence: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_full_window_is_refilled_a_sixteenth_at_a_time() {
+        let (mut confirms, mut latency) = (Confirms::new(64), routebench_results::new_histogram());
+        confirms.sent(&[0; 63]);
+        assert_eq!(confirms.room(), 1);
+        confirms.sent(&[0]);
+        let rooms = [0, 1, 2, 3, 4].map(|sequence| {
+            confirms.settle(sequence, false, true, (10, &mut latency));
+            confirms.room()
+        });
+        assert_eq!(rooms, [0, 0, 0, 4, 5]);
+    }
 
     #[test]
     fn answers_may_come_in_any_order_and_overlap() {

@@ -91,6 +91,25 @@ pub struct Ends<'a> {
     pub binder: Option<Box<dyn Binder + 'a>>,
 }
 
+impl<'a> Ends<'a> {
+    /// The ends of a target that keeps its publishers and consumers from run to run.
+    pub fn lent<P, C>(
+        publishers: &'a mut [P],
+        consumers: &'a mut [C],
+        binder: Box<dyn Binder + 'a>,
+    ) -> Self
+    where
+        &'a mut P: Publisher,
+        &'a mut C: Consumer,
+    {
+        Self {
+            publishers: publishers.iter_mut().map(|it| Box::new(it) as _).collect(),
+            consumers: consumers.iter_mut().map(|it| Box::new(it) as _).collect(),
+            binder: Some(binder),
+        }
+    }
+}
+
 /// Messages to send, which a [`MessageFeed`](crate::MessageFeed) gives for their positions.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {

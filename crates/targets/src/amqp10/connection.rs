@@ -201,6 +201,8 @@ impl Transport for Connection {
 }
 
 impl Client for Connection {
+    const DEFERS_ACKS: bool = true;
+
     #[inline]
     fn next_event(&mut self) -> Result<Option<Event>, ClientError> {
         if let Some(event) = self.held.pop_front() {

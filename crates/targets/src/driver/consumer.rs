@@ -10,6 +10,7 @@ use routebench_harness::TargetError;
 use routebench_harness::load::{self, Delivery};
 
 use super::connections::{Connections, News};
+use super::deferred::DeferredAcks;
 use super::outages::Outages;
 use super::protocol::{Client, Deployment, Event};
 use super::reconnect::Role;
@@ -31,6 +32,7 @@ pub(super) struct Consumer<D: Deployment> {
     queues: Vec<QueueId>,
     inboxes: Vec<Inbox>,
     prefetch: usize,
+    deferred: DeferredAcks,
     /// The connections that the last wait brought copies from.
     filled: Vec<usize>,
     pub(super) replies: Option<Sender<Reply>>,
@@ -59,6 +61,7 @@ impl<D: Deployment> Consumer<D> {
             connections,
             queues,
             prefetch,
+            deferred: DeferredAcks::new(if D::Client::DEFERS_ACKS { prefetch } else { 0 }),
             filled: Vec::new(),
             replies: None,
         }
@@ -115,6 +118,7 @@ impl<D: Deployment> load::Consumer for &mut Consumer<D> {
                 this.connections.set_muted(number, true)?;
             }
         }
+        (this.deferred).release(false, |number| this.connections.will_write(number));
         this.connections.write();
         let read = this.connections.read(timeout, |number, news| {
             if number >= this.inboxes.len() {
@@ -165,11 +169,13 @@ impl<D: Deployment> load::Consumer for &mut Consumer<D> {
         let orphans = inbox.orphans.min(inbox.received);
         let count = std::mem::take(&mut inbox.received) - orphans;
         inbox.orphans -= orphans;
+        let unacknowledged = inbox.receipts.len();
         let mut client = this.connections.slots[number].client.lock();
         (inbox.receipts.drain(..count)).for_each(|receipt| client.acknowledge(receipt));
         drop(client);
-        // Holding them back for a larger write would save little, and slows RabbitMQ down.
-        this.connections.will_write(number);
+        if !this.deferred.can_wait(number, count, unacknowledged) {
+            this.connections.will_write(number);
+        }
     }
 
     fn may_hold_copies_back(&self) -> bool {
@@ -179,8 +185,10 @@ impl<D: Deployment> load::Consumer for &mut Consumer<D> {
     }
 
     fn finish(&mut self) -> Result<(), TargetError> {
-        Consumer::<D>::reply(&self.replies, Reply::Stopped);
-        self.connections.write();
+        let this = &mut **self;
+        Consumer::<D>::reply(&this.replies, Reply::Stopped);
+        (this.deferred).release(true, |number| this.connections.will_write(number));
+        this.connections.write();
         // Nobody has listened for the copies in its queues.
         self.connections.check_all_up(Duration::ZERO)
     }

@@ -7,6 +7,7 @@
 mod binder;
 mod connections;
 mod consumer;
+mod deferred;
 mod outages;
 mod protocol;
 mod publisher;

@@ -58,6 +58,9 @@ pub(crate) enum Event {
 
 /// One connection that is logged in. It only decodes and encodes: the driver moves the bytes.
 pub(crate) trait Client: Transport {
+    /// Whether a few acknowledgements may wait to share a write, which must not slow the broker.
+    const DEFERS_ACKS: bool = false;
+
     /// The next event among the bytes that have been read. It answers pings itself.
     fn next_event(&mut self) -> Result<Option<Event>, ClientError>;
 

@@ -189,25 +189,18 @@ impl<D: Deployment> Target for BrokerTarget<D> {
         self.consumers
             .iter_mut()
             .for_each(|it| it.replies = Some(sender.clone()));
-        Ok(Ends {
-            publishers: self
-                .publishers
-                .iter_mut()
-                .map(|it| Box::new(it) as _)
-                .collect(),
-            consumers: self
-                .consumers
-                .iter_mut()
-                .map(|it| Box::new(it) as _)
-                .collect(),
-            binder: Some(Box::new(Binder {
-                deployment: &*self.deployment,
-                topology: &self.load.workload.topology,
-                groups: &self.groups,
-                group_of: &self.group_of,
-                replies: Some(replies),
-            })),
-        })
+        let binder = Box::new(Binder {
+            deployment: &*self.deployment,
+            topology: &self.load.workload.topology,
+            groups: &self.groups,
+            group_of: &self.group_of,
+            replies: Some(replies),
+        });
+        Ok(Ends::lent(
+            &mut self.publishers,
+            &mut self.consumers,
+            binder,
+        ))
     }
 
     fn notes(&self) -> Vec<String> {

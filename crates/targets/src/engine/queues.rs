@@ -74,13 +74,15 @@ impl Queues {
 impl Target for Queues {
     /// Every run empties the queues, even one that is cut short.
     fn open(&mut self, _: bool) -> Result<Ends<'_>, TargetError> {
-        let (publishers, consumers) = (self.publishers.iter_mut(), self.consumers.iter_mut());
-        let binder = EngineBinder::new(&self.engine, &self.load.workload.topology);
-        Ok(Ends {
-            publishers: publishers.map(|it| Box::new(it) as _).collect(),
-            consumers: consumers.map(|it| Box::new(it) as _).collect(),
-            binder: Some(Box::new(binder)),
-        })
+        let binder = Box::new(EngineBinder::new(
+            &self.engine,
+            &self.load.workload.topology,
+        ));
+        Ok(Ends::lent(
+            &mut self.publishers,
+            &mut self.consumers,
+            binder,
+        ))
     }
 }
 

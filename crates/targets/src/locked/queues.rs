@@ -97,19 +97,12 @@ impl Queues {
 
 impl Target for Queues {
     fn open(&mut self, _: bool) -> Result<Ends<'_>, TargetError> {
-        Ok(Ends {
-            publishers: self
-                .publishers
-                .iter_mut()
-                .map(|it| Box::new(it) as _)
-                .collect(),
-            consumers: self
-                .consumers
-                .iter_mut()
-                .map(|it| Box::new(it) as _)
-                .collect(),
-            binder: Some(self.routing.locked_binder()),
-        })
+        let binder = self.routing.locked_binder();
+        Ok(Ends::lent(
+            &mut self.publishers,
+            &mut self.consumers,
+            binder,
+        ))
     }
 }
 

@@ -149,6 +149,8 @@ impl<S: Session> Transport for Connection<S> {
 }
 
 impl<S: Session> Client for Connection<S> {
+    const DEFERS_ACKS: bool = true;
+
     #[inline]
     fn next_event(&mut self) -> Result<Option<Event>, ClientError> {
         match self.held.pop_front() {
