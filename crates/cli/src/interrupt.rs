@@ -1,6 +1,6 @@
 //! Turns Ctrl-C into a flag that long steps look at, or else ends the process at once.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, stderr, stdin, stdout};
 use std::sync::Mutex;
 
 use routebench_harness::Interrupt;
@@ -20,7 +20,8 @@ fn watched<T>(with: impl FnOnce(&mut Option<Interrupt>) -> T) -> T {
 /// Makes Ctrl-C or SIGTERM end the process with 130, unless a command is watching for it.
 pub(crate) fn install_handler() {
     // A program that `nohup` started has no terminal, and must outlast a hang-up.
-    let hang_up = std::io::stderr().is_terminal().then_some(SIGHUP);
+    let has_terminal = stdin().is_terminal() || stdout().is_terminal() || stderr().is_terminal();
+    let hang_up = has_terminal.then_some(SIGHUP);
     // Without a handler the signal ends the process, and every finished cell is still saved.
     let Ok(mut signals) = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)) else {
         return;

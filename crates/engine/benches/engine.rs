@@ -55,7 +55,8 @@ fn topology() -> Topology {
 }
 
 fn engine() -> Engine {
-    Engine::new(topology(), DEFAULT).expect("the topology is valid")
+    // The same few keys come round again and again, which would flatter a cache.
+    Engine::new(topology(), DEFAULT.without_cache()).expect("the topology is valid")
 }
 
 fn tenants() -> impl Iterator<Item = usize> {

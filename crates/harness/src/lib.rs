@@ -5,6 +5,7 @@
 //! one turn after another. A turn is a closed-loop round, or a run of scheduled [`load`] on a
 //! target that a [`Connector`] opens.
 
+mod cache;
 pub mod capacity;
 mod check;
 mod churn;

@@ -31,6 +31,8 @@ fn measure(criterion: &mut Criterion, name: &str, (patterns, keys): (Vec<String>
     let keys: Vec<&[u8]> = keys.iter().map(String::as_bytes).collect();
     let mut group = criterion.benchmark_group(name);
     for kind in Registry::default().kinds() {
+        // The same few keys come round again and again, which would flatter a cache.
+        let kind = kind.without_cache();
         let id = |call| BenchmarkId::new(call, kind.name);
         let matcher = kind.build(&bindings).expect("built-ins take any pattern");
         let (mut scratch, mut answers) = (Scratch::default(), Answers::default());

@@ -65,11 +65,18 @@ impl MatcherKind {
         self
     }
 
+    /// Whether it keeps a cache of recent keys in each [`Scratch`](crate::Scratch).
+    pub const fn has_cache(&self) -> bool {
+        self.uncached.is_some()
+    }
+
     /// The same matcher with no cache of recent keys, for a benchmark whose keys repeat more than
     /// real ones would. It changes only `auto`.
     #[must_use]
     pub const fn without_cache(mut self) -> Self {
-        if let (Builder::Several(_, build), Some(uncached)) = (&mut self.builder, self.uncached) {
+        if let (Builder::Several(_, build), Some(uncached)) =
+            (&mut self.builder, self.uncached.take())
+        {
             *build = uncached;
         }
         self

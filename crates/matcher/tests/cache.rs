@@ -35,10 +35,7 @@ fn look_up(scratch: &mut Scratch, distinct: u32, count: usize) -> CacheUse {
             assert_eq!(sorted(answer), sorted(reference.match_key(key, &mut other)));
         }
     }
-    CacheUse {
-        lookups: scratch.cache_use().lookups - before.lookups,
-        hits: scratch.cache_use().hits - before.hits,
-    }
+    scratch.cache_use() - before
 }
 
 #[test]
@@ -62,12 +59,20 @@ fn more_keys_than_fit_are_soon_left_to_the_matcher() {
 }
 
 #[test]
-fn a_bypassed_cache_is_tried_again() {
-    let mut scratch = Scratch::default();
-    look_up(&mut scratch, u32::MAX, 1_000);
-    let matcher = DEFAULT.build(&[Binding::new("*", 1)]).unwrap();
-    (0..300_000).for_each(|_| assert_eq!(matcher.match_key(b"a", &mut scratch), [1]));
-    assert!(scratch.cache_use().hits > 30_000);
+fn a_bypassed_cache_is_tried_again_and_then_holds_keys_that_come_in_a_fixed_order() {
+    let keys = Vec::from_iter((0..2000).map(|nth| nth.to_string()));
+    let (matcher, mut scratch) = (
+        DEFAULT.build(&[Binding::new("*", 1)]).unwrap(),
+        Scratch::default(),
+    );
+    let mut lap = || {
+        let before = scratch.cache_use();
+        (keys.iter())
+            .for_each(|key| assert_eq!(matcher.match_key(key.as_bytes(), &mut scratch), [1]));
+        (scratch.cache_use() - before).hits
+    };
+    let hits = Vec::from_iter((0..140).map(|_| lap()));
+    assert!(hits[1] == 0 && hits[139] > 1990, "{hits:?}");
 }
 
 #[test]

@@ -101,7 +101,7 @@ pub struct Cell {
     /// How the matcher chose to handle these bindings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strategy: Option<String>,
-    /// The share of lookups that the matcher's cache of recent keys answered, if it is in use.
+    /// The share of timed lookups that the matcher's cache of recent keys answered, if it was in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_hit_rate: Option<f64>,
     /// Whether this is only a lower bound on cost, which is neither checked nor ranked.

@@ -20,7 +20,7 @@ pub(crate) struct ScenarioFlags {
     /// Workload families: orders,iot
     #[arg(long, alias = "workload", value_name = "NAMES", value_delimiter = ',')]
     workloads: Vec<String>,
-    /// Matchers to compare: trie,automaton [default: all]
+    /// Matchers to compare: trie,automaton [default: the scenario's, or all]
     #[arg(long, alias = "matcher", value_name = "NAMES", value_delimiter = ',')]
     matchers: Vec<String>,
     /// Engines to compare at stages route and deliver: lock-free,locked [default: lock-free]

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use routebench_results::{Results, Stage, Status};
+use routebench_results::{Cell, Results, Stage, Status};
 
 use crate::support::{Site, assert_untimed, cell};
 
@@ -73,30 +73,40 @@ fn cells_say_what_they_measured_and_details_are_one_flag_away() {
 }
 
 fn a_cache_is_used_only_where_keys_really_repeat() {
-    let hit_rates = |site: Site, flags: &str| {
-        let ran = site.run(&format!("{flags} --matchers auto --stage match,route"));
-        Vec::from_iter(ran.exited(0).cells.iter().map(|it| it.cache_hit_rate))
+    // For each stage, whether it had hits, and whether it says that the cache was left out.
+    let outcomes = |site: Site, flags: &str| {
+        let ran = site.run(&format!(
+            "{flags} --matchers auto --stage match,route,deliver"
+        ));
+        let outcome = |cell: &Cell| {
+            let says_so = cell
+                .notes
+                .iter()
+                .any(|it| it.contains("cache of recent keys"));
+            (cell.cache_hit_rate.is_some(), says_so)
+        };
+        Vec::from_iter(ran.exited(0).cells.iter().map(outcome))
     };
     let with_keys = |keys: String, flags: &str| {
         let site = Site::new();
         site.write("filters.tsv", "a.*\tq1\n#.b\tq2\n");
         site.write("keys.txt", keys);
-        hit_rates(
+        outcomes(
             site,
             &format!("--subscriptions filters.tsv --syntax amqp {flags}"),
         )
     };
-    let keys = String::from_iter((0..20).map(|nth| format!("a.{nth}\n")));
+    let keys = String::from_iter((0..4).map(|nth| format!("a.{nth}\n")));
     assert_eq!(
-        with_keys(keys.repeat(50), "--keys keys.txt --pool 1k"),
-        [Some(1.0); 2]
+        with_keys(keys.repeat(50), "--keys keys.txt"),
+        [(true, false); 3]
     );
     // These repeat only because the pool wraps round, or because they were made up.
-    assert_eq!(with_keys(keys, "--keys keys.txt --pool 1k"), [None; 2]);
-    assert_eq!(with_keys(String::new(), "--pool 70k"), [None; 2]);
+    assert_eq!(with_keys(keys, "--keys keys.txt"), [(false, true); 3]);
+    assert_eq!(with_keys(String::new(), "--pool 70k"), [(false, true); 3]);
     assert_eq!(
-        hit_rates(Site::new(), &format!("{IOT} --pool 70k")),
-        [None; 2]
+        outcomes(Site::new(), &format!("{IOT} --pool 70k")),
+        [(false, false); 3]
     );
 }
 

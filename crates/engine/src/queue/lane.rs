@@ -17,7 +17,7 @@ const MOST_BYTES: usize = 8 << 20;
 
 /// A publisher with room to spare reads its receipts only after this many messages, since each
 /// look takes cache lines from the worker's core.
-const RECEIPTS_EVERY: usize = 64;
+const RECEIPTS_EVERY: usize = 256;
 
 /// Room for this many queue numbers is prefetched with each parcel's.
 const USUAL_COPIES: usize = 4;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crossbeam::utils::Backoff;
+use routebench_matcher::CacheUse;
 
 use super::lane::{Outlet, Parcel};
 use super::{Payload, Sharding};
@@ -169,6 +170,11 @@ impl<P: Payload> Publisher<P> {
     /// The copies that those messages were routed to.
     pub fn copies(&self) -> u64 {
         self.copies
+    }
+
+    /// How many of its topic lookups came from its cache of recent keys.
+    pub fn cache_use(&self) -> CacheUse {
+        self.router.cache_use()
     }
 
     /// How many messages, from the first on, have been dealt with by every one of their queues.

@@ -83,12 +83,7 @@ impl Router {
 
     /// How many of its topic lookups came from its cache of recent keys.
     pub fn cache_use(&self) -> CacheUse {
-        let [direct, walked] =
-            [&self.work.lookup, &self.work.walk.lookup].map(|it| it.matcher.cache_use());
-        CacheUse {
-            lookups: direct.lookups + walked.lookups,
-            hits: direct.hits + walked.hits,
-        }
+        self.work.lookup.matcher.cache_use() + self.work.walk.lookup.matcher.cache_use()
     }
 
     /// Routes `message`, and records each step. Unlike [`route`](Self::route), this allocates.

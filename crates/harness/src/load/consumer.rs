@@ -21,7 +21,7 @@ const BATCH: usize = 512;
 
 /// With no rate, a consumer in process lets copies gather for this many nanoseconds between looks.
 /// Each look takes cache lines from the producer's core, which slows the target that it measures.
-const GATHERING: u64 = 4_000;
+const GATHERING: u64 = 16_000;
 
 /// Work of this length is slept through. A sleep would overshoot anything shorter by too much.
 pub(super) const SHORTEST_SLEEP: Duration = Duration::from_millis(1);

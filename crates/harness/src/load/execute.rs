@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use cpu_time::ProcessTime;
+use routebench_matcher::CacheUse;
 
 use super::consumer::ConsumerThread;
 use super::gauges::Progress;
@@ -35,6 +36,9 @@ pub(crate) fn execute(
     if churn.is_some() && ends.binder.is_none() {
         return Err(Churn::unsupported());
     }
+    let cache_use =
+        |ends: &Ends<'_>| -> CacheUse { ends.publishers.iter().map(|it| it.cache_use()).sum() };
+    let cache_use_before = cache_use(&ends);
     await_agreed_start(run, watchdog)?;
 
     let (threads, cpu) = (Threads::new(run), ProcessTime::try_now());
@@ -79,6 +83,7 @@ pub(crate) fn execute(
     Ok(Measured {
         began,
         backlogs,
+        cache_use: cache_use(&ends) - cache_use_before,
         ..Measured::new(run, producers, &consumers, cpu)
     })
 }

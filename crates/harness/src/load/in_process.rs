@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use routebench_matcher::CacheUse;
+
 use super::idler::Idler;
 use super::spec::CellLoad;
 use super::target::{Batch, Ends, Publisher, Receipt, Target, TargetCapabilities};
@@ -95,5 +97,9 @@ impl Publisher for &mut LookupPublisher {
         }
         self.idler.wait_to_send(false, timeout);
         Ok(())
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        self.lookup.cache_use()
     }
 }

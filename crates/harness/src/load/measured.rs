@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use routebench_matcher::CacheUse;
 use routebench_results::load::{
     Backlog, Limit, MessageList, Outage, Slice, Traffic, faults_in_words,
 };
@@ -38,6 +39,7 @@ pub(crate) struct Measured {
     pub(crate) began: Instant,
     pub(crate) backlogs: Vec<Backlog>,
     pub(crate) broker_usage: BrokerUsage,
+    pub(crate) cache_use: CacheUse,
     /// The planned length, or the real one if a message limit or a stop cut it short.
     pub(crate) planned: u64,
     /// The same, up to the last send and up to the last delivery if those came later.
@@ -123,6 +125,7 @@ impl Measured {
             began: Instant::now(),
             backlogs: Vec::new(),
             broker_usage: BrokerUsage::default(),
+            cache_use: CacheUse::default(),
             planned,
             sending: planned.max(last_send),
             elapsed: planned.max(last),
@@ -157,6 +160,7 @@ impl Measured {
         (self.halt, self.faults) = (next.halt, next.faults);
         self.alarm = self.alarm.take().or(next.alarm);
         self.broker_usage.absorb(next.broker_usage);
+        self.cache_use = self.cache_use + next.cache_use;
         self.had_failover |= next.had_failover;
         self.planned += next.planned;
         self.sending += next.sending;

@@ -5,7 +5,7 @@ use routebench_results::{Cell, Counts, Latency, units};
 
 use super::measured::Measured;
 use super::spec::CellLoad;
-use crate::{Halt, machine};
+use crate::{Halt, cache, machine};
 
 pub(crate) const TOO_SHORT: &str = "the run was too short to give a rate; send more";
 
@@ -38,6 +38,7 @@ impl Measured {
         let published = self.counts.published;
         cell.counts = Some(self.counts);
         cell.mean_fanout = (published > 0).then(|| self.copies_sent as f64 / published as f64);
+        cell.cache_hit_rate = cache::hit_rate(self.cache_use);
         cell.warnings.extend(unroutable_warning(&self.counts));
         self.warn_of_shortfalls(load, &mut cell.warnings);
         self.warn_of_setting(load, &mut cell.warnings);

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use routebench_engine::QueueId;
+use routebench_matcher::CacheUse;
 
 use super::stamp::Stamp;
 use crate::{Binder, TargetError};
@@ -151,6 +152,11 @@ pub trait Publisher: Send {
     /// The whole target's gaps in service since the last call. The first end is asked, after a run.
     fn outages(&mut self) -> Vec<Range<Instant>> {
         Vec::new()
+    }
+
+    /// How many of its lookups so far came from a cache of recent keys, where it routes itself.
+    fn cache_use(&self) -> CacheUse {
+        CacheUse::default()
     }
 }
 

@@ -8,6 +8,7 @@ mod worker;
 
 use std::time::{Duration, Instant};
 
+use routebench_matcher::CacheUse;
 use routebench_results::{Cell, Histogram, Latency, Rounds, new_histogram, units};
 
 use self::round::{Part, RoundSpec};
@@ -16,7 +17,7 @@ use crate::churn::Churn;
 use crate::expected::message_counts;
 use crate::load::share_of;
 use crate::scenario::Variant;
-use crate::{Halt, Pass, Scenario, Trial, machine};
+use crate::{Halt, Pass, Scenario, Trial, cache, machine};
 
 /// A matcher that waits on one miss at a time refills a cache at about 500 MB a second.
 const WARM_UP_NS_PER_BYTE: u64 = 2;
@@ -42,6 +43,7 @@ pub struct Series {
     variant: Variant,
     rounds: Rounds,
     latency: Histogram,
+    cache_use: CacheUse,
     churn: Option<Churn>,
     /// Under a limit: the limit, and the messages that were timed, from the pool's start.
     limited: Option<(u64, Cursor)>,
@@ -56,6 +58,7 @@ impl Series {
             variant,
             rounds: Rounds::default(),
             latency: new_histogram(),
+            cache_use: CacheUse::default(),
             churn: None,
             limited: None,
             done: 0,
@@ -146,6 +149,7 @@ impl Series {
         let round = round::run(&trial.supervisor, spec, busy, changes)?;
         trial.workers.splice(0..0, round.workers);
         self.churn = round.churn;
+        self.cache_use = self.cache_use + round.cache_use;
 
         let rounds = &mut self.rounds;
         let rate = round.ns_per_message.map(|ns| producers as f64 * 1e9 / ns);
@@ -165,6 +169,7 @@ impl Series {
     pub fn cell(&self, trial: &Trial, blank: Cell) -> Cell {
         let (mut cell, producers) = (trial.cell(blank), self.variant.producers);
         cell.latency_ns = Latency::of(&self.latency);
+        cell.cache_hit_rate = cache::hit_rate(self.cache_use);
         cell.set_rounds(Rounds {
             build_seconds: cell.rounds.build_seconds.clone(),
             ..self.rounds.clone()

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
+use routebench_matcher::CacheUse;
 use routebench_results::Histogram;
 
 use super::worker::{Cursor, Worker};
@@ -43,6 +44,7 @@ pub(super) struct Round {
     /// Cost per producer, one call at a time.
     pub(super) ns_per_message_single: Option<f64>,
     pub(super) latency: Option<Histogram>,
+    pub(super) cache_use: CacheUse,
     /// What the round was lent.
     pub(super) workers: Vec<Worker>,
     pub(super) churn: Option<Churn>,
@@ -53,6 +55,7 @@ pub(super) struct Round {
 struct Tally {
     messages: u64,
     timed_ns: u64,
+    cache_use: CacheUse,
     /// Nanoseconds from the start of the round.
     start: u64,
     end: u64,
@@ -86,11 +89,13 @@ impl Shared {
             // Spans fit in a third of the pass, so that a slow matcher ends on time.
             let [length, span] =
                 [part.length, LONGEST_SPAN.min(part.length / 3)].map(|it| it.as_nanos() as u64);
+            let cache_use = worker.cache_use();
             self.barrier.wait();
             let start = clock.nanos(self.origin, clock.now());
             let mut tally = Tally {
                 messages: 0,
                 timed_ns: 0,
+                cache_use,
                 start,
                 end: start,
             };
@@ -103,6 +108,7 @@ impl Shared {
                 tally.end = clock.nanos(self.origin, clock.now());
                 self.watchdog.reset();
             }
+            tally.cache_use = worker.cache_use() - cache_use;
             Ok::<_, Halt>(tally)
         };
         let warm_up = Part {
@@ -183,6 +189,7 @@ pub(super) fn run(
         // Another program's clock may be too coarse to see a short pass, which is then not free.
         Some(cost(&Vec::from_iter(tallies.iter().map(|own| own[part])))).filter(|&ns| ns > 0.0)
     };
+    round.cache_use = tallies.iter().flatten().map(|it| it.cache_use).sum();
     round.ns_per_message = cost_of(Pass::Batch);
     round.ns_per_message_single = cost_of(Pass::Single);
     Ok(round)
@@ -196,6 +203,7 @@ mod tests {
         Tally {
             messages: 10,
             timed_ns,
+            cache_use: CacheUse::default(),
             start,
             end,
         }

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use routebench_matcher::CacheUse;
+
 use crate::lookup::Stopwatch;
 use crate::scenario::DEFAULT_BATCH;
 use crate::{Clock, Expected, Halt, Lookup, Pass};
@@ -41,6 +43,10 @@ impl Worker {
             last_span: 0,
             ns_per_message: 0.0,
         }
+    }
+
+    pub(crate) fn cache_use(&self) -> CacheUse {
+        self.lookup.cache_use()
     }
 
     pub(crate) fn offers(&self, pass: Pass) -> bool {

@@ -29,8 +29,6 @@ pub struct Fixture {
     pub(crate) workload: Arc<Workload>,
     /// The routes of all its messages, if every answer is to be checked while it is timed.
     pub(crate) expected: Option<Arc<Expected>>,
-    /// Whether a matcher may keep its cache of recent keys.
-    pub(super) allows_cache: bool,
     pub(super) sample: Option<Arc<Sample>>,
     /// How each matcher's rehearsal went, by its name.
     pub(super) rehearsals: RefCell<HashMap<&'static str, Result<(), Halt>>>,
@@ -67,15 +65,13 @@ impl Fixture {
     /// A fixture whose trials check nothing: for repeats of a cell that has been checked, and for
     /// counting instructions, where no step may depend on the clock.
     pub fn unchecked(whole: &Arc<Workload>, stage: Stage) -> Result<Self, Halt> {
-        let workload = match stage {
-            Stage::Match => busiest_topic_exchange(whole)?,
-            Stage::Route => determined(whole)?,
-            Stage::Deliver | Stage::Broker => whole.clone(),
-        };
         Ok(Self {
             stage,
-            allows_cache: super::cache::is_fair_on(&workload),
-            workload,
+            workload: match stage {
+                Stage::Match => busiest_topic_exchange(whole)?,
+                Stage::Route => determined(whole)?,
+                Stage::Deliver | Stage::Broker => whole.clone(),
+            },
             expected: None,
             sample: None,
             rehearsals: RefCell::default(),

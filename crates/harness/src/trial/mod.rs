@@ -1,7 +1,6 @@
 //! Builds one subject on one [`Fixture`] and checks its answers, so that cells can time it.
 
 mod build;
-mod cache;
 mod external;
 mod fixture;
 mod matching;
@@ -23,7 +22,7 @@ use crate::plan::Entrant;
 use crate::rounds::{Cursor, Worker};
 use crate::scenario::Limits;
 use crate::supervisor::{Step, Supervisor};
-use crate::{Contestant, Expected, Halt, Interrupt, Plan, Subject, machine};
+use crate::{Contestant, Expected, Halt, Interrupt, Plan, Subject, cache, machine};
 
 /// How long a matcher's answers are checked for, if the sample lasts that long.
 const CHECK_TIME: Duration = Duration::from_millis(200);
@@ -62,6 +61,8 @@ impl Trial {
             let reason = "this matcher can be timed only with --stage match, and no rate";
             return Err(Halt::Declined(reason.to_owned()));
         }
+        let has_cache = matcher.linked().is_some_and(|kind| kind.has_cache());
+        let cache_objection = has_cache.then(|| cache::objection(workload)).flatten();
         let mut supervisor = Supervisor::new(limits, interrupt);
         let Built {
             subject,
@@ -83,10 +84,7 @@ impl Trial {
                     most: fixture.sample.as_ref().map_or(1, |_| scenario.rounds as _),
                     within: (scenario.duration / 10).min(Duration::from_secs(1)),
                 };
-                let kind = match fixture.allows_cache {
-                    true => kind,
-                    false => kind.without_cache(),
-                };
+                let kind = cache_objection.map_or(kind, |_| kind.without_cache());
                 build::linked(&supervisor, workload, entrant.engine, kind, repeats)?
             }
         };
@@ -94,6 +92,8 @@ impl Trial {
         let mut template = Cell::new(CellId::new("", 0, "", fixture.stage, 1));
         template.floor = matcher.linked().is_some_and(|kind| kind.floor);
         template.bytes = bytes;
+        let note = |reason| format!("The cache of recent keys was left out, because {reason}.");
+        template.notes.extend(cache_objection.map(note));
         template.set_rounds(Rounds {
             build_seconds: seconds,
             ..Rounds::default()
@@ -103,21 +103,19 @@ impl Trial {
             template.mean_fanout = Some(sample.mean_fanout);
             template.counts = Some(sample.counts);
         }
-        let (checked, built) = (workload.clone(), subject.clone());
+        let (topology, built) = (workload.topology.clone(), subject.clone());
         let check = move || {
             if let Some(sample) = sample {
-                sample.check(&mut *lookup, CHECK_TIME, &checked.topology)?;
+                sample.check(&mut *lookup, CHECK_TIME, &topology)?;
             }
-            // The check's own keys have left this lookup's cache in a state that traffic would not.
-            let mut hit_rate = None;
+            // The check's own keys leave a cache in a state that traffic would not.
             if lookup.cache_use().lookups > 0 {
                 lookup = built.lookup()?;
-                hit_rate = cache::hit_rate(&mut *lookup, checked.pool.len() as u64)?;
             }
-            Ok((lookup.strategy(), hit_rate, lookup))
+            Ok((lookup.strategy(), lookup))
         };
         let step = Step::new("checking its answers", CHECK_TIME);
-        (template.strategy, template.cache_hit_rate, lookup) = supervisor.run(step, check)?;
+        (template.strategy, lookup) = supervisor.run(step, check)?;
         template.strategy = template.strategy.or_else(|| subject.strategy());
 
         Ok(Self {
@@ -145,7 +143,7 @@ impl Trial {
         Cell {
             id: blank.id,
             workload_digest: blank.workload_digest,
-            notes: blank.notes,
+            notes: [blank.notes, self.template.notes.clone()].concat(),
             warnings: self.workload.warnings.clone(),
             ..self.template.clone()
         }

@@ -5,9 +5,10 @@
 //! repeat, the cache is bypassed, and a lookup pays for one counter.
 
 mod store;
+mod usage;
 
-pub use store::CacheUse;
 pub(crate) use store::Store;
+pub use usage::CacheUse;
 
 use crate::shortcut::answer_in_order;
 use crate::simd::{BLOCK, prefetch_keys};

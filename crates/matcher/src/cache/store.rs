@@ -1,11 +1,12 @@
 //! The cache's memory, and the rule for when it is worth using.
 //!
-//! Entries lie end to end and are never evicted one by one. The store is emptied when it is full,
-//! or as soon as hits come too seldom for the keys to fit. If it has not paid off by then, it is
-//! bypassed for a while.
+//! Entries lie end to end and are never evicted one by one. The store is emptied when it is full.
+//! If it has not paid off by then, it is bypassed for a while. Most tries end sooner, once hits
+//! come too seldom for the keys to fit.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::CacheUse;
 use crate::Destination;
 use crate::answers::STRIDE;
 use crate::simd::Packed;
@@ -31,6 +32,8 @@ const COMPARED: usize = 80;
 const HITS_PER_MISS: u64 = 3;
 /// Trying again after this many lookups costs 1% of their time, or less.
 const BYPASSED_LOOKUPS: u64 = 1 << 18;
+/// One try in this many goes on until the store is full, as keys may come in a fixed order.
+const TRIES_PER_FULL_ONE: u64 = 4;
 
 /// Where an entry starts, in [`UNIT`]s.
 pub(super) type Entry = u16;
@@ -67,20 +70,6 @@ impl Owner {
     }
 }
 
-/// How often a [`Scratch`](crate::Scratch) has answered from its cache of recent keys.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CacheUse {
-    /// The lookups of matchers that have a cache, whether or not it was bypassed.
-    pub lookups: u64,
-    /// Those that the cache answered.
-    pub hits: u64,
-}
-
-impl CacheUse {
-    /// The most keys that the cache holds.
-    pub const MOST_KEYS: usize = 4096;
-}
-
 #[derive(Default)]
 pub(crate) struct Store {
     /// How many more lookups bypass the store.
@@ -92,6 +81,8 @@ pub(crate) struct Store {
     misses: u64,
     /// Before that, and with the lookups that are still to bypass it.
     earlier: CacheUse,
+    /// The tries that have not paid off.
+    failures: u64,
 }
 
 pub(super) struct Table {
@@ -123,13 +114,15 @@ impl Store {
     pub(super) fn insert(&mut self, owner: &Owner, key: &[u8], answer: &[Destination]) {
         let table = self.table.get_or_insert_with(Table::new);
         self.misses += 1;
-        // Were there only `MOST_KEYS` keys, at least twice this many would have come again by now.
+        // Of `MOST_KEYS` keys in random order, over twice this many would have come again by now.
         let hits_due = (self.misses.pow(2) / (4 * MOST_KEYS)).saturating_sub(3);
-        if self.misses <= MOST_KEYS && self.hits >= hits_due && table.insert(owner, key, answer) {
+        let goes_on = self.hits >= hits_due || self.failures % TRIES_PER_FULL_ONE == 1;
+        if goes_on && self.misses <= MOST_KEYS && table.insert(owner, key, answer) {
             return;
         }
         table.clear();
         if self.hits < HITS_PER_MISS * self.misses {
+            self.failures += 1;
             self.bypassing += BYPASSED_LOOKUPS;
             self.earlier.lookups += BYPASSED_LOOKUPS;
         }

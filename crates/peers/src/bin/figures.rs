@@ -128,7 +128,14 @@ fn summary(rows: &[Row]) -> String {
 }
 
 fn details(rows: &[Row]) -> String {
-    let mut table = head(&["Cell", "Left out", "Fastest peer", "Its cost", "`auto`"]);
+    let mut table = head(&[
+        "Cell",
+        "Left out",
+        "Fastest peer",
+        "Its cost",
+        "`auto`",
+        "Cache hits",
+    ]);
     for row in rows {
         let id = &row.ours.id;
         let cost = |ns: Option<f64>| ns.map_or_else(String::new, units::nanoseconds);
@@ -138,6 +145,7 @@ fn details(rows: &[Row]) -> String {
             row.peer.id.matcher.clone(),
             cost(best_cost(row.peer)),
             cost(row.ours.ns_per_message),
+            (row.ours.cache_hit_rate).map_or_else(String::new, |it| format!("{:.0}%", 100.0 * it)),
         ];
         let ratios = COLUMNS.map(|(_, ratio)| ratio(row).map_or_else(String::new, units::times));
         table += &line(first.into_iter().chain(ratios));

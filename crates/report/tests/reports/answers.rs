@@ -93,6 +93,16 @@ fn a_matcher_that_answered_from_its_cache_says_so_and_is_nobodys_twin() {
         "auto (98% cache hits) is 2.00 times as fast as shapes",
     );
     assert!(render("csv", &results).contains(",0.98"));
+
+    let mut results = sweep(&[("auto", &[5.0; 3]), ("trie", &[10.0; 3])]);
+    (
+        results.cells[0].cache_hit_rate,
+        results.cells[1].cache_hit_rate,
+    ) = (Some(1.0), Some(0.8));
+    assert_says(
+        &summary(&results),
+        "In 2 cases, auto answered 80% to 100% of the keys from its cache.",
+    );
 }
 
 #[test]

@@ -120,6 +120,7 @@ impl<D: Deployment> load::Consumer for &mut Consumer<D> {
         }
         (this.deferred).release(false, |number| this.connections.will_write(number));
         this.connections.write();
+        let timeout = timeout.min(this.deferred.time_left());
         let read = this.connections.read(timeout, |number, news| {
             if number >= this.inboxes.len() {
                 this.inboxes.resize_with(number + 1, Inbox::default);

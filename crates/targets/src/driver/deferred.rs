@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 /// One in this many of the copies that may be unacknowledged can have its acknowledgement wait.
 const PARTS: usize = 16;
 
-/// The next look after this long writes them all.
 const LONGEST_DELAY: Duration = Duration::from_millis(2);
 
 pub(super) struct DeferredAcks {
@@ -59,9 +58,17 @@ impl DeferredAcks {
         true
     }
 
+    /// For how long the consumer may sleep before some are overdue.
+    pub(super) fn time_left(&self) -> Duration {
+        match self.listed[..] {
+            [] => Duration::MAX,
+            _ => LONGEST_DELAY.saturating_sub(self.oldest.elapsed()),
+        }
+    }
+
     /// Gives `write` each connection whose acknowledgements are overdue, or with `all` are waiting.
     pub(super) fn release(&mut self, all: bool, mut write: impl FnMut(usize)) {
-        if self.listed.is_empty() || !all && self.oldest.elapsed() < LONGEST_DELAY {
+        if !all && !self.time_left().is_zero() {
             return;
         }
         for number in self.listed.drain(..) {
@@ -97,8 +104,10 @@ mod tests {
     fn those_that_wait_are_written_once_when_they_are_overdue() {
         let (mut acks, mut written) = (DeferredAcks::new(1000), Vec::new());
         assert!(acks.can_wait(3, 1, 1000) && acks.can_wait(3, 1, 999));
+        assert!(acks.time_left() <= LONGEST_DELAY);
         std::thread::sleep(LONGEST_DELAY);
         acks.release(false, |number| written.push(number));
+        assert_eq!(acks.time_left(), Duration::MAX);
         acks.release(true, |number| written.push(number));
         assert_eq!(written, [3]);
     }

@@ -9,6 +9,7 @@ use routebench_harness::load::{
 };
 use routebench_harness::scenario::Overflow;
 use routebench_harness::{MessageFeed, TargetError, recycle};
+use routebench_matcher::CacheUse;
 
 use super::binder::EngineBinder;
 use super::body::{Bodies, Body};
@@ -128,6 +129,10 @@ impl Publisher for &mut QueuePublisher {
         self.idler
             .wait_to_send(std::mem::take(&mut self.is_full), timeout);
         Ok(())
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        self.publisher.cache_use()
     }
 }
 

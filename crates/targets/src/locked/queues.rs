@@ -14,6 +14,7 @@ use routebench_harness::load::{
 };
 use routebench_harness::scenario::Overflow;
 use routebench_harness::{Halt, MessageFeed, Routing, TargetError, recycle};
+use routebench_matcher::CacheUse;
 
 use super::routing::{LockedRouter, LockedRouting};
 use crate::engine::{Bodies, Body};
@@ -191,6 +192,10 @@ impl Publisher for &mut LockedPublisher {
         self.idler
             .wait_to_send(std::mem::take(&mut self.is_full), timeout);
         Ok(())
+    }
+
+    fn cache_use(&self) -> CacheUse {
+        self.router.cache_use()
     }
 }
 

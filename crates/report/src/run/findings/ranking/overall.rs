@@ -9,7 +9,8 @@ use routebench_results::{AUTO, Cell, Contest, Metric, SMALLEST_LEAD, units};
 
 use super::wording::{entrant, is_best, noun, same_structure, the_best};
 use crate::document::Align::{Left, Right};
-use crate::document::{Block, Entry, Table, Tone, listed};
+use crate::document::{Block, Entry, Table, Tone, listed, span};
+use crate::figure::percent;
 use crate::run::findings::Finding;
 use crate::source::Source;
 
@@ -132,6 +133,18 @@ impl<'r, 'a> Standings<'r, 'a> {
         gaps.iter().any(|it| it.is_lead) && gaps.iter().all(|it| it.is_lead || it.is_same_structure)
     }
 
+    /// A sentence for each entrant whose figures owe something to a cache.
+    fn caches(&self) -> impl Iterator<Item = String> {
+        self.records.iter().filter_map(|(name, record)| {
+            let rates = Vec::from_iter(record.values().filter_map(|it| it.cache_hit_rate));
+            let cases = units::plural(rates.len() as u64, "case");
+            let share = span(rates.into_iter(), percent)?;
+            Some(format!(
+                "In {cases}, {name} answered {share} of the keys from its cache."
+            ))
+        })
+    }
+
     fn headline(&self, scope: &str) -> String {
         let (first, noun) = (self.name(0), noun(&self.contests[0]));
         let (mut twin, mut close, mut behind, mut is_qualified) = (None, Vec::new(), 0, false);
@@ -236,7 +249,7 @@ pub(super) fn finding(source: &Source<'_>, contests: &[Contest<'_>], scope: &str
     Finding {
         evidence: vec![
             Block::Table(Table::new(columns, vec![rows.collect()])),
-            Block::Caption(key),
+            Block::Caption(Vec::from_iter([key].into_iter().chain(standings.caches())).join(" ")),
         ],
         ..Finding::new(standings.headline(scope))
     }
