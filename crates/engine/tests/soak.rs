@@ -281,7 +281,9 @@ fn queues_that_come_and_go_leave_nothing_behind() {
         publishers[0].try_publish_batch(&[], |_| unreachable!());
         heap_bytes()
     };
-    let warm = heap_after(0..200);
+    // The router makes its cache only once a wildcard has been compiled.
+    heap_after(0..100);
+    let warm = heap_after(100..200);
     heap_after(200..4_000);
     assert!(
         settles_below(warm + 50_000),
