@@ -103,7 +103,7 @@ impl Literal {
 
     /// Sets each of `hits` to what its key is bound to, or to [`NO_HIT`]. Says if any is a list.
     #[inline(always)]
-    pub(crate) fn find_all(&self, keys: &[&[u8]], hits: &mut [Hit]) -> bool {
+    pub(crate) fn find_all(&self, keys: &[&[u8]], hits: &mut Hits) -> bool {
         let mut starts = [0; BLOCK];
         let far = outgrows_cache(&self.slots);
         for (key, start) in keys.iter().zip(&mut starts) {
@@ -118,14 +118,14 @@ impl Literal {
             let (&bound, equal) = self.check(start, key);
             (hits[nth], found[nth]) = (bound, equal);
         }
-        // In a loop of its own this is vectorised. Inside the one above it becomes a branch.
+        // In a loop of its own, of fixed length, this is vectorised. In the one above it is a branch.
         let mut highest = 0;
-        for (hit, found) in hits.iter_mut().zip(found) {
-            *hit = select_unpredictable(found, *hit, NO_HIT);
-            highest = highest.max(*hit);
+        for nth in 0..BLOCK {
+            hits[nth] = select_unpredictable(found[nth], hits[nth], NO_HIT);
+            highest = highest.max(hits[nth]);
         }
         if highest > NO_HIT && self.lists.outgrows_cache() {
-            hits.iter().for_each(|&hit| self.lists.prefetch_hit(hit));
+            (hits[..keys.len()].iter()).for_each(|&hit| self.lists.prefetch_hit(hit));
         }
         highest > NO_HIT
     }
@@ -175,7 +175,7 @@ impl Kernel for Literal {
     ) {
         prefetch_keys(later);
         let mut hits: Hits = [NO_HIT; _];
-        if !self.find_all(keys, &mut hits[..keys.len()]) {
+        if !self.find_all(keys, &mut hits) {
             return answers.push_each_except(&hits[..keys.len()], NO_HIT);
         }
         for nth in 0..keys.len() {

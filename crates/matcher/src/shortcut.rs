@@ -243,7 +243,7 @@ impl Kernel for Shortcut {
     ) {
         prefetch_keys(later);
         let mut hits: Hits = [NO_HIT; _];
-        self.spelled.find_all(keys, &mut hits[..keys.len()]);
+        self.spelled.find_all(keys, &mut hits);
         let mut late = std::mem::take(&mut scratch.shortcut.0);
         answer_in_order(
             (&*self.long_way, keys),

@@ -177,7 +177,7 @@ fn engines_and_batch_sizes_are_compared_one_thing_at_a_time() {
     assert_says(&text, "batch 1 3.00x behind 4 of 4");
     assert_says(
         &text,
-        "Going from 1 producer to 2, each of the 4 reaches 2.00x its rate",
+        "Going from 1 producer to 2, each of the 4 variants reaches 2.00x its rate",
     );
     let chart = render("svg", &results);
     assert_eq!(chart.matches(r#"class="title""#).count(), 1);

@@ -97,7 +97,7 @@ fn ranges(
     let count = by_name.len();
     if count > MOST_NAMES {
         by_name = grouped(by_name.into_values().flatten(), |_| {
-            format!("each of the {count}")
+            format!("each of the {count} variants")
         });
     }
     let ranges = by_name
