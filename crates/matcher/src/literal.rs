@@ -105,12 +105,16 @@ impl Literal {
     #[inline(always)]
     pub(crate) fn find_all(&self, keys: &[&[u8]], hits: &mut Hits) -> bool {
         let mut starts = [0; BLOCK];
-        let far = outgrows_cache(&self.slots);
-        for (key, start) in keys.iter().zip(&mut starts) {
-            *start = self.start_of(key);
-            if far {
+        // A loop for each case keeps the test out of one that takes a few nanoseconds a key.
+        if outgrows_cache(&self.slots) {
+            for (key, start) in keys.iter().zip(&mut starts) {
+                *start = self.start_of(key);
                 prefetch(&self.slots, *start);
                 prefetch(&self.slots, *start + self.stride - 1);
+            }
+        } else {
+            for (key, start) in keys.iter().zip(&mut starts) {
+                *start = self.start_of(key);
             }
         }
         let mut found = [false; BLOCK];
