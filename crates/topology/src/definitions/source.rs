@@ -28,8 +28,7 @@ pub(super) fn read_folder(folder: &Path) -> Result<Definitions, Error> {
     let (mut found_any, mut skipped) = (false, Vec::new());
     for path in visible_entries(folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let lower = name.to_ascii_lowercase();
-        let has = |extension: &&str| lower.trim_end_matches(".gz").ends_with(extension);
+        let has = |extension: &&str| has_extension(&name, extension);
         // A name with no extension is what a key of a mounted ConfigMap often has.
         let is_read = path.is_file() && (EXTENSIONS.iter().any(has) || !name.contains('.'));
         if is_read && sources.add(input::open(&path)?)?.is_none() {
@@ -48,6 +47,11 @@ pub(super) fn read_folder(folder: &Path) -> Result<Definitions, Error> {
         ));
     }
     sources.finish(&file)
+}
+
+fn has_extension(name: &str, extension: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    lower.trim_end_matches(".gz").ends_with(extension)
 }
 
 /// Kubernetes keeps a second copy of a mounted folder's files under names that start with a dot.
@@ -103,7 +107,13 @@ impl Sources {
             });
             read.map_err(|error| foreign::blame_template(error, &file, &start))?;
         }
-        Ok((!found).then(|| foreign::not_an_export(&file, &start)))
+        let other = (!found).then(|| foreign::not_an_export(&file, &start));
+        let is_json = matches!(start.first(), Some(b'{' | b'['));
+        match other {
+            // It is what a failed export leaves, and no other tool's file beside the exports.
+            Some(error) if !is_json && has_extension(&file, ".json") => Err(error),
+            other => Ok(other),
+        }
     }
 
     fn add_document(&mut self, file: &str, document: Node<'_>) -> Result<bool, Error> {

@@ -217,4 +217,12 @@ fn a_folder_says_what_it_leaves_out_and_when_its_order_would_fail() {
         found.warnings[1].contains("only a later file declares")
             && found.warnings[1].contains("a.json")
     );
+
+    let other = folder.path().join("other.json");
+    fs::write(&other, r#"{"name": "a package"}"#).unwrap();
+    assert_eq!(Definitions::read(&folder).unwrap().listed().bindings, 1);
+    for damaged in ["", "Error: the node is down\n", "```json\n{}\n```\n"] {
+        fs::write(&other, damaged).unwrap();
+        assert_error(Definitions::read(&folder), "other.json");
+    }
 }
