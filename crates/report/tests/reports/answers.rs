@@ -101,7 +101,7 @@ fn a_matcher_that_answered_from_its_cache_says_so_and_is_nobodys_twin() {
     ) = (Some(1.0), Some(0.8));
     assert_says(
         &summary(&results),
-        "In 2 cases, auto answered 80% to 100% of the keys from its cache.",
+        "In 2 cases, auto answered 80% to 100% of its wildcard lookups from a cache.",
     );
 }
 

@@ -140,7 +140,7 @@ impl<'r, 'a> Standings<'r, 'a> {
             let cases = units::plural(rates.len() as u64, "case");
             let share = span(rates.into_iter(), percent)?;
             Some(format!(
-                "In {cases}, {name} answered {share} of the keys from its cache."
+                "In {cases}, {name} answered {share} of its wildcard lookups from a cache."
             ))
         })
     }
