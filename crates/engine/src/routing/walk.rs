@@ -261,6 +261,8 @@ pub(super) fn same_name(one: &str, other: &str) -> bool {
     }
     one.len() == other.len()
         && match one.len() {
+            // With AVX-512, `memcmp` takes over 100 ns on the dangling pointer of an empty string.
+            0 => true,
             4..=8 => ends::<4>(one) == ends(other),
             9..=16 => ends::<8>(one) == ends(other),
             _ => one == other,
