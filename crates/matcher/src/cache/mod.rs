@@ -62,15 +62,16 @@ impl Cached {
             hits += usize::from(*entry != VACANT);
         }
         let entries = &entries[..keys.len()];
+        scratch.cache.count_hits(hits);
         if hits == keys.len() {
+            let table = scratch.cache.table();
             for &entry in entries {
                 let (padded, count) = table.answer(entry);
                 answers.push_padded(padded, count);
             }
-            return scratch.cache.count_hits(hits);
+            return;
         }
 
-        scratch.cache.count_hits(hits);
         let (first, mut late) = (answers.len(), std::mem::take(&mut scratch.cached_late));
         answer_in_order(
             (&*self.long_way, keys),

@@ -16,12 +16,10 @@ const ENOUGH_OTHERS: usize = 3;
 
 type Pair<'a> = [&'a Cell; 2];
 
-pub(super) struct Machine {
+pub(super) struct Machine<'a> {
+    witnesses: &'a Witnesses,
     /// The typical loss of the other matchers at each stage. Code may slow one stage alone.
-    others_by_stage: Vec<f64>,
-    /// The typical loss of each matcher, this cell's own included.
-    matchers: Vec<f64>,
-    calibration: Option<f64>,
+    others_by_stage: &'a [f64],
     /// The [`scatter`] here or in the whole runs, whichever is more.
     scatter: f64,
 }
@@ -30,6 +28,7 @@ pub(super) struct Machine {
 pub(super) struct Witnesses {
     /// For each contestant, the typical loss of the others at each stage.
     others_by_stage: HashMap<String, Vec<f64>>,
+    /// The typical loss of each contestant.
     matchers: Vec<f64>,
     calibration: Option<f64>,
     scatter: f64,
@@ -61,21 +60,20 @@ impl Witnesses {
     ///
     /// A machine whose rounds scatter elsewhere can also hold one speed for a whole cell, and
     /// another in the next run. So the `usual_scatter` of the runs counts too.
-    pub(super) fn machine_under(&self, cells: Pair<'_>, usual_scatter: f64) -> Machine {
+    pub(super) fn machine_under(&self, cells: Pair<'_>, usual_scatter: f64) -> Machine<'_> {
         let others = self.others_by_stage.get(&cells[0].id.contestant());
         Machine {
-            others_by_stage: others.cloned().unwrap_or_default(),
-            matchers: self.matchers.clone(),
-            calibration: self.calibration,
+            witnesses: self,
+            others_by_stage: others.map_or(&[], Vec::as_slice),
             scatter: self.scatter.max(usual_scatter),
         }
     }
 }
 
-impl Machine {
+impl Machine<'_> {
     /// How much of a loss (`direction` 1) or a gain (-1) the machine may account for.
     pub(super) fn explains(&self, direction: f64) -> f64 {
-        let has_enough = self.matchers.len() > ENOUGH_OTHERS;
+        let has_enough = self.witnesses.matchers.len() > ENOUGH_OTHERS;
         self.moved(direction) + if has_enough { 0.0 } else { self.scatter }
     }
 
@@ -86,7 +84,10 @@ impl Machine {
 
     fn moved(&self, direction: f64) -> f64 {
         let stages = self.others_by_stage.iter().map(|loss| loss * direction);
-        let calibration = self.calibration.map(|loss| (loss * direction).max(0.0));
+        let calibration = self
+            .witnesses
+            .calibration
+            .map(|loss| (loss * direction).max(0.0));
         let moved = match (stages.reduce(f64::min), calibration) {
             // The loop does not feel a neighbour's use of memory, but that has its limits.
             (Some(others), Some(calibration)) => others.min(calibration + UNREPEATED.ln()),
@@ -99,12 +100,17 @@ impl Machine {
     pub(super) fn in_words(&self, threshold: f64) -> Option<String> {
         let is_large = |loss: &f64| loss.abs() > threshold.ln_1p();
         let change = |loss: f64| units::change(loss.exp());
-        let one_way = |typical: &f64| self.matchers.iter().all(|loss| loss * typical > 0.0);
-        let together = median(&self.matchers)
-            .filter(|it| self.matchers.len() > 1 && is_large(it) && one_way(it));
+        let one_way = |typical: &f64| {
+            self.witnesses
+                .matchers
+                .iter()
+                .all(|loss| loss * typical > 0.0)
+        };
+        let together = median(&self.witnesses.matchers)
+            .filter(|it| self.witnesses.matchers.len() > 1 && is_large(it) && one_way(it));
         let all_moved =
             together.map(|loss| format!("all times moved together, by {}", change(loss)));
-        Some(match (all_moved, self.calibration) {
+        Some(match (all_moved, self.witnesses.calibration) {
             (Some(all), None) => format!("{all}, so the machine most likely changed speed"),
             (Some(all), Some(own)) if is_large(&own) && one_way(&own) => {
                 format!(

@@ -75,10 +75,11 @@ fn compare(
         }
         // What moved with a setting or a processor says nothing of a change in the machine.
         let point = points.get(&(&id.workload, id.bindings));
-        let machine = match point.filter(|_| unlike.is_empty()) {
-            Some(witnesses) => witnesses.machine_under(cells, usual_scatter),
-            None => Witnesses::new(&[cells]).machine_under(cells, usual_scatter),
+        let witnesses = match point.filter(|_| unlike.is_empty()) {
+            Some(witnesses) => witnesses,
+            None => &Witnesses::new(&[cells]),
         };
+        let machine = witnesses.machine_under(cells, usual_scatter);
         let mut compared = rule.judge(cells, &machine);
         if !unlike.is_empty() {
             if is_gate {
@@ -125,7 +126,7 @@ struct Rule {
 }
 
 impl Rule {
-    fn judge(&self, cells: [&Cell; 2], machine: &Machine) -> Compared {
+    fn judge(&self, cells: [&Cell; 2], machine: &Machine<'_>) -> Compared {
         let (id, mut metrics) = (&cells[0].id, Metric::tracked(cells[0]));
         let main = metrics[0];
         if cells.map(|cell| main.value(cell) > Some(0.0)) == [true, false] {
@@ -171,7 +172,7 @@ impl Rule {
         metric: Metric,
         main: Metric,
         cells: [&Cell; 2],
-        machine: &Machine,
+        machine: &Machine<'_>,
     ) -> Option<Change> {
         let (figure, values) = (Figure::Of(metric), values(metric, cells)?);
         if metric == Metric::Memory || cells[0] == cells[1] {
